@@ -1,0 +1,61 @@
+// Package reexec starts this binary again as one of its own helper processes.
+package reexec
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+// Role is a job that a helper process does.
+type Role string
+
+// namePrefix starts every helper's argv[0], which is how it learns its role
+// and how ps shows it.
+const namePrefix = "agentrun:"
+
+// Command returns a command that runs this binary in the given role, with an
+// empty environment, and with files as descriptors 3 and up.
+func Command(role Role, files ...*os.File) *exec.Cmd {
+	return &exec.Cmd{
+		Path:       "/proc/self/exe",
+		Args:       []string{namePrefix + string(role)},
+		Env:        []string{},
+		Dir:        "/",
+		ExtraFiles: files,
+	}
+}
+
+// InUserNamespace makes a helper join a user namespace before the Go runtime
+// starts, since a process with threads can't. Call it after every other extra
+// file has been added. The helper has all capabilities there until it execs.
+func InUserNamespace(cmd *exec.Cmd, namespace *os.File) {
+	cmd.Env = append(cmd.Env, userNamespaceVariable+"="+strconv.Itoa(3+len(cmd.ExtraFiles)))
+	cmd.ExtraFiles = append(cmd.ExtraFiles, namespace)
+}
+
+// RoleOf returns the role of the process with the given argv[0], if it is a helper.
+func RoleOf(argv0 string) (Role, bool) {
+	role, isHelper := strings.CutPrefix(argv0, namePrefix)
+	return Role(role), isHelper
+}
+
+// Dispatch returns at once unless this process is a helper. Then it runs the
+// role's function and exits, with the error on stderr if there is one.
+func Dispatch(roles map[Role]func() error) {
+	role, isHelper := RoleOf(os.Args[0])
+	if !isHelper {
+		return
+	}
+	err := fmt.Errorf("unknown helper role %q", role)
+	if run, known := roles[role]; known {
+		err = run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}

@@ -1,0 +1,53 @@
+package policy
+
+// Credential is a secret that the host holds for the sandbox.
+type Credential struct {
+	Name string           `json:"name"`
+	From CredentialSource `json:"from"`
+	// Env and File say where the sandbox finds the placeholder or, with
+	// Expose, the value.
+	Env    string     `json:"env,omitempty"`
+	File   string     `json:"file,omitempty"`
+	Expose bool       `json:"expose,omitempty"`
+	Inject *Injection `json:"inject,omitempty"`
+}
+
+// CredentialSource says where a value comes from: Command or File.
+type CredentialSource struct {
+	Command []string `json:"command,omitempty"`
+	Revoke  []string `json:"revoke,omitempty"`
+	File    string   `json:"file,omitempty"`
+}
+
+// Injection makes the gate add a credential to requests.
+type Injection struct {
+	// Hosts are names, each with or without a port.
+	Hosts  []Destination `json:"hosts"`
+	Header string        `json:"header"`
+	// Format is the header's value, with "{}" where the credential goes.
+	Format string `json:"format,omitempty"`
+	// BasicUser replaces Format: the credential is sent as this user's
+	// password in Basic authentication, as git servers expect.
+	BasicUser string `json:"basic_user,omitempty"`
+}
+
+// Inference lets the sandbox reach some models at one provider.
+type Inference struct {
+	Provider Provider `json:"provider"`
+	URL      string   `json:"url"`
+	// Credential is the name of an entry in [Policy.Credentials], if any.
+	Credential string `json:"credential,omitempty"`
+	// Models holds patterns in which "*" matches any text.
+	Models []string `json:"models,omitempty"`
+	// MaxRequests is zero when there is no limit.
+	MaxRequests int64 `json:"max_requests,omitempty"`
+}
+
+// Provider is an inference API's dialect.
+type Provider string
+
+// The values of an inference entry's provider field.
+const (
+	ProviderAnthropic Provider = "anthropic"
+	ProviderOpenAI    Provider = "openai"
+)
