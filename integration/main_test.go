@@ -1,0 +1,10 @@
+// Package integration tests the built binary, directly and through Docker.
+package integration
+
+import (
+	"testing"
+
+	"github.com/agentrun/agentrun/tests/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m, rig.FetchDebian) }

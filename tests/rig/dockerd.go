@@ -1,0 +1,106 @@
+package rig
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+)
+
+// The daemon keeps its usual socket and state folders, which are the world's
+// own, so that agentrun finds its containers as it would a real one's.
+const (
+	dockerHost        = "unix:///run/docker.sock"
+	dockerRuntimeRoot = "/run/docker/runtime-runc/moby"
+)
+
+// policySlots is how many runtimes wait for a test to write their policy.
+// Adding one later takes a reload, which briefly removes all the others.
+const policySlots = 200
+
+func slotName(slot int64) string { return fmt.Sprintf("policy-%d", slot) }
+
+func dockerDir() string { return filepath.Join(WorldDir(), "docker") }
+
+func dockerCommand(args ...string) *exec.Cmd {
+	cmd := exec.Command("docker", args...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "DOCKER_HOST=" + dockerHost, "DOCKER_CONFIG=" + filepath.Join(dockerDir(), "client")}
+	return cmd
+}
+
+func dockerdConfig() map[string]any {
+	agentrun := newRuntime(nil, dockerDir())
+	runtimeWith := func(flags ...string) map[string]any {
+		if standIn() {
+			flags = nil
+		}
+		return map[string]any{"path": agentrun.Binary, "runtimeArgs": append(agentrun.folderFlags(), flags...)}
+	}
+	runtimes := map[string]any{"agentrun": runtimeWith()}
+	for _, builtIn := range []string{"compat", "strict", "dev"} {
+		runtimes["agentrun-"+builtIn] = runtimeWith("--policy", builtIn)
+	}
+	for slot := range int64(policySlots) {
+		runtimes["agentrun-"+slotName(slot)] = runtimeWith("--policy", slotName(slot))
+	}
+	return map[string]any{
+		"hosts":           []string{dockerHost},
+		"data-root":       filepath.Join(dockerDir(), "root"),
+		"cgroup-parent":   CgroupParent() + "/docker",
+		"exec-opts":       []string{"native.cgroupdriver=cgroupfs"},
+		"runtimes":        runtimes,
+		"default-runtime": "agentrun",
+		// Left alone, Docker picks a public resolver and private address ranges.
+		"dns": []string{DNSAddress},
+		"bip": "203.0.113.1/26",
+		"default-address-pools": []map[string]any{
+			{"base": "203.0.113.64/26", "size": 28},
+			{"base": "203.0.113.128/25", "size": 28},
+		},
+		"shutdown-timeout": 1,
+	}
+}
+
+var startDockerd = sync.OnceValue(func() error {
+	configPath, logPath := filepath.Join(dockerDir(), "daemon.json"), filepath.Join(dockerDir(), "log")
+	config, err := json.Marshal(dockerdConfig())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Join(dockerDir(), "policies"), 0o755), os.WriteFile(configPath, config, 0o644)); err != nil {
+		return err
+	}
+	log, err := os.Create(logPath)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	daemon := exec.Command("dockerd", "--config-file", configPath)
+	daemon.Stdout, daemon.Stderr = log, log
+	if err := daemon.Start(); err != nil {
+		return err
+	}
+	AtExit(func() {
+		// The world's end kills whatever a failure here leaves.
+		_ = daemon.Process.Signal(syscall.SIGTERM)
+		_ = daemon.Wait()
+	})
+	if !poll(func() bool { return dockerCommand("version").Run() == nil }) {
+		said, _ := os.ReadFile(logPath)
+		return fmt.Errorf("dockerd didn't come up:\n%s", said)
+	}
+	return nil
+})
+
+// importImage makes an image of a folder, with the probe added.
+func importImage(name, rootfs string) error {
+	const script = `set -o pipefail; tar -c -C "$1" . -C "$2" --transform 's,^probe$,./usr/bin/probe,' probe | docker import - "$3"`
+	cmd := exec.Command("bash", "-c", script, "import", rootfs, filepath.Dir(Probe()), name)
+	cmd.Env = dockerCommand().Env
+	_, err := output(cmd)
+	return err
+}

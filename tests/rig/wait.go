@@ -1,0 +1,33 @@
+package rig
+
+import (
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. It only ends a hang, so it suits the slowest
+// machine, an emulated one.
+const patience = 3 * time.Minute
+
+// Eventually waits for a condition, and ends the test if it never holds.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	if !poll(holds) {
+		t.Fatalf("gave up waiting for %s", what)
+	}
+}
+
+func poll(holds func() bool) bool {
+	limit := patience / 6
+	if inGuest() {
+		limit = patience
+	}
+	deadline := time.Now().Add(limit)
+	for pause := time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
+}
