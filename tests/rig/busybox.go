@@ -41,9 +41,23 @@ var busyboxRootfs = sync.OnceValues(func() (string, error) {
 	}
 	return rootfs, errors.Join(err,
 		copyTree(busybox, filepath.Join(rootfs, "bin/busybox")),
+		copyLibraries(busybox, rootfs),
 		copyTree(Probe(), filepath.Join(rootfs, "bin/probe")),
 		os.Chmod(filepath.Join(rootfs, "tmp"), 0o777|fs.ModeSticky),
 		os.WriteFile(filepath.Join(rootfs, "etc/passwd"), []byte("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"), 0o644),
 		os.WriteFile(filepath.Join(rootfs, "etc/group"), []byte("root:x:0:\nnogroup:x:65534:\n"), 0o644),
 	)
 })
+
+// copyLibraries is for a machine that came with the dynamic busybox, which
+// busybox-static would displace.
+func copyLibraries(program, rootfs string) error {
+	listing, _ := output(exec.Command("ldd", program)) // It fails for a static program.
+	var err error
+	for word := range strings.FieldsSeq(listing) {
+		if target := filepath.Join(rootfs, word); filepath.IsAbs(word) {
+			err = errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o755), copyTree(word, target))
+		}
+	}
+	return err
+}
