@@ -14,7 +14,7 @@ type Policy struct {
 
 	Hardening            Hardening `json:"hardening"`
 	Selectable           bool      `json:"selectable,omitempty"`
-	KubernetesNamespaces []string  `json:"kubernetes_namespaces,omitempty"`
+	KubernetesNamespaces []string  `json:"kubernetes_namespaces,omitzero"`
 
 	Filesystem  Filesystem   `json:"filesystem"`
 	Process     Process      `json:"process"`

@@ -1,0 +1,3 @@
+# Plain runc behaviour, for conformance suites and trusted containers.
+version: 1
+hardening: off

@@ -1,0 +1,6 @@
+# Package managers and read-only git work.
+version: 1
+process:
+  capabilities: [DAC_OVERRIDE]
+network:
+  allow: ["preset:registries"]

@@ -1,0 +1,4 @@
+version: 1
+allow:
+  - pypi.org
+  - files.pythonhosted.org

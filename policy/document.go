@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxFileSize is the most that a policy or a preset may take.
+const maxFileSize = 1 << 20
+
+//go:embed builtin
+var builtins embed.FS
+
+// A shelf is where documents of one kind are kept by name: a folder on the
+// host, and behind it the built-ins.
+type shelf struct {
+	dir      string
+	embedded string
+}
+
+// document is a policy's or a preset's file, found but not yet read.
+type document struct {
+	name string
+	// label is what messages call it.
+	label string
+	// path is absolute on the host, or relative among the built-ins.
+	path string
+	// shelved is set for a file that was found by its name.
+	shelved bool
+}
+
+func (doc document) builtIn() bool { return !filepath.IsAbs(doc.path) }
+
+func extensions() []string { return []string{".yaml", ".yml", ".json"} }
+
+// isPath tells a file's path from a policy's name.
+func isPath(nameOrPath string) bool {
+	return strings.Contains(nameOrPath, "/") || slices.Contains(extensions(), strings.ToLower(path.Ext(nameOrPath)))
+}
+
+func documentAt(file string) (document, error) {
+	absolute, err := filepath.Abs(file)
+	base := filepath.Base(file)
+	return document{name: strings.TrimSuffix(base, filepath.Ext(base)), label: file, path: absolute}, err
+}
+
+func (s shelf) builtIn(name string) (doc document, found bool) {
+	doc = document{name: name, label: "built-in " + name, path: s.embedded + "/" + name + ".yaml"}
+	_, err := fs.Stat(builtins, doc.path)
+	return doc, err == nil
+}
+
+// find looks for a valid name in the folder, then among the built-ins.
+func (s shelf) find(name string) (doc document, found bool, err error) {
+	files, err := s.files(name)
+	switch {
+	case err != nil:
+		return document{}, false, err
+	case len(files) > 1:
+		return document{}, false, fmt.Errorf("both %s and %s exist: remove one", files[0], files[1])
+	case len(files) == 1:
+		doc, err = documentAt(files[0])
+		doc.shelved = true
+		return doc, true, err
+	}
+	doc, found = s.builtIn(name)
+	return doc, found, nil
+}
+
+// files returns the files in the folder that go by a name.
+func (s shelf) files(name string) ([]string, error) {
+	if s.dir == "" {
+		return nil, nil
+	}
+	var files []string
+	for _, extension := range extensions() {
+		file := filepath.Join(s.dir, name+extension)
+		// A file that may be there, unseen, must not give way to a built-in.
+		if _, err := os.Lstat(file); err == nil {
+			files = append(files, file)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%s: %w", file, unreadable(err))
+		}
+	}
+	return files, nil
+}
+
+// names lists the folder's documents and the built-ins, in order.
+func (s shelf) names() ([]string, error) {
+	entries, err := builtins.ReadDir(s.embedded)
+	if err != nil {
+		return nil, err
+	}
+	onHost, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range append(entries, onHost...) {
+		extension := path.Ext(entry.Name())
+		name, err := parseName(strings.TrimSuffix(entry.Name(), extension))
+		if err == nil && slices.Contains(extensions(), extension) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+func (d *decoder) read(doc document) ([]byte, error) {
+	if doc.builtIn() {
+		return builtins.ReadFile(doc.path)
+	}
+	flags := os.O_RDONLY
+	if !d.reviewing {
+		flags |= unix.O_NONBLOCK // or a FIFO would hang the container's start
+	}
+	file, err := os.OpenFile(doc.path, flags, 0)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	if piped := d.reviewing && info.Mode().Type() == fs.ModeNamedPipe; !piped {
+		if !info.Mode().IsRegular() {
+			return nil, errors.New("not a regular file")
+		}
+		if err := checkProtected(doc, info); err != nil && !d.reviewing {
+			return nil, err
+		} else if err != nil {
+			d.warnings = append(d.warnings, Problem{Position{File: doc.label}, "no container will start from this file, since " + err.Error()})
+		}
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	if len(data) > maxFileSize {
+		return nil, errors.New("the file is larger than 1 MiB")
+	}
+	d.sources = append(d.sources, doc.path)
+	return data, nil
+}
+
+// unreadable rewords the errors that engines would take for a fault of the
+// container's program; see [Refusal].
+func unreadable(err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.New("the file is missing")
+	case errors.Is(err, fs.ErrPermission):
+		return errors.New("this user may not read the file")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("the file can't be read: %w", err)
+}

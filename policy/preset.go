@@ -1,0 +1,164 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/atomicfile"
+	"github.com/agentrun/agentrun/policy/internal/nearest"
+	"github.com/agentrun/agentrun/policy/internal/yamltree"
+)
+
+// registries is the preset that joins those of [registryPresets] that exist.
+const registries = "registries"
+
+func registryPresets() []string { return []string{"pypi", "cargo", "github-read", "npm", "go", "apt"} }
+
+// Preset is a named list of destinations.
+type Preset struct {
+	Name string `json:"name"`
+	// Source is the preset's file. A built-in has none.
+	Source  string        `json:"source,omitempty"`
+	Entries []Destination `json:"entries"`
+}
+
+func (l Library) presets() shelf {
+	s := shelf{embedded: "builtin/presets"}
+	if l.Dir != "" {
+		s.dir = filepath.Join(l.Dir, "presets")
+	}
+	return s
+}
+
+func presetFields(h *header, entries *[]Destination) object {
+	return object{h.versionField(), optional("allow", destinations(entries), "The preset's entries.")}
+}
+
+// PresetNames lists the presets in the folder and the built-ins, in order.
+func (l Library) PresetNames() ([]string, error) {
+	names, err := l.presets().names()
+	names = append(names, registries)
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// LoadPreset reads one preset.
+func (l Library) LoadPreset(name string) (Preset, error) {
+	d := newDecoder(l)
+	entries, err := d.preset(name)
+	if err = errors.Join(err, d.err()); err != nil {
+		return Preset{}, err
+	}
+	preset := Preset{Name: name, Entries: entries}
+	if name != registries && len(d.sources) > 0 {
+		preset.Source = d.sources[0]
+	}
+	return preset, nil
+}
+
+// WritePreset creates or replaces a preset's file, and returns its path. The
+// file takes the place of a built-in of the same name.
+func (l Library) WritePreset(name string, entries []Destination) (string, error) {
+	if _, err := parseName(name); err != nil {
+		return "", err
+	}
+	if name == registries {
+		return "", fmt.Errorf("%q is made of the presets %s: change one of those", name, strings.Join(registryPresets(), ", "))
+	}
+	data := yamltree.Format(presetFields(&header{version: formatVersion}, &entries).encode())
+	return l.presets().write(name, data)
+}
+
+// write replaces the folder's document of that name, under whichever extension it has.
+func (s shelf) write(name string, data []byte) (string, error) {
+	if s.dir == "" {
+		return "", errors.New("there is no policy folder to write to")
+	}
+	if err := os.MkdirAll(s.dir, 0o755); err != nil { //nolint:gosec // Every user may read policies.
+		return "", err
+	}
+	older, err := s.files(name)
+	if err != nil {
+		return "", err
+	}
+	file := filepath.Join(s.dir, name+".yaml")
+	if err := atomicfile.WriteDurable(file, data, 0o644); err != nil {
+		return "", err
+	}
+	for _, other := range older {
+		if other != file {
+			err = errors.Join(err, os.Remove(other))
+		}
+	}
+	return file, err
+}
+
+// expandPreset handles an entry of the form "preset:NAME".
+func (d *decoder) expandPreset(field string, n *yamltree.Node) (entries []Destination, handled bool) {
+	name, handled := strings.CutPrefix(n.Text, "preset:")
+	if !handled {
+		return nil, false
+	}
+	if d.inPreset {
+		d.fail(n, "%s: a preset can't include another", field)
+		return nil, true
+	}
+	entries, err := d.preset(strings.TrimSpace(name))
+	if err != nil {
+		d.fail(n, "%s: %v", field, err)
+	}
+	return entries, true
+}
+
+func (d *decoder) preset(name string) ([]Destination, error) {
+	if _, err := parseName(name); err != nil {
+		return nil, err
+	}
+	members := []string{name}
+	if name == registries {
+		members = registryPresets()
+	}
+	var entries []Destination
+	for _, member := range members {
+		doc, found, err := d.library.presets().find(member)
+		switch {
+		case err != nil:
+			return nil, err
+		case found:
+			entries = append(entries, d.readPreset(doc)...)
+		case name != registries:
+			return nil, d.library.missingPreset(name)
+		}
+	}
+	return entries, nil
+}
+
+func (d *decoder) readPreset(doc document) []Destination {
+	entries, read := d.presets[doc.name]
+	if read {
+		return entries
+	}
+	if root := d.parse(doc); root != nil {
+		policyFile := d.file
+		d.file, d.inPreset = doc.label, true
+		presetFields(&header{}, &entries).decode(d, "", root)
+		d.file, d.inPreset = policyFile, false
+	}
+	for i := range entries {
+		entries[i].Preset = doc.name
+	}
+	d.presets[doc.name] = entries
+	return entries
+}
+
+func (l Library) missingPreset(name string) error {
+	if slices.Contains(registryPresets(), name) {
+		return fmt.Errorf(`the preset %q is not on this host yet: "agentrun preset detect" makes it from that tool's settings, or run "agentrun preset add %s HOST..."`, name, name)
+	}
+	names, _ := l.PresetNames() // only for the hint
+	return fmt.Errorf(`no preset is named %q: make it with "agentrun preset add %s HOST...", or %s`, name, name, nearest.Hint(name, names))
+}

@@ -1,0 +1,163 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/agentrun/agentrun/policy/internal/yamltree"
+)
+
+// list is a set of entries, which add to the parent's.
+type list[T any] struct {
+	target *[]T
+	item   func(*T) shape
+	// presence is set where an empty list restricts and an absent one doesn't.
+	presence bool
+	// askIfEmpty refuses a key with no value, which could mean either.
+	askIfEmpty bool
+	// sequence is set for a command's arguments, which may repeat.
+	sequence bool
+	// expand, if set, may turn one written entry into several.
+	expand func(d *decoder, field string, n *yamltree.Node) (entries []T, handled bool)
+}
+
+func texts(target *[]string, parse func(string) (string, error)) list[string] {
+	return list[string]{target: target, item: func(s *string) shape { return text(s, parse) }}
+}
+
+// restricting marks a list that, once present, forbids all that it doesn't name.
+func (l list[T]) restricting() list[T] {
+	l.presence, l.askIfEmpty = true, true
+	return l
+}
+
+func (l list[T]) emptyMatters() bool { return l.askIfEmpty }
+
+func (l list[T]) decode(d *decoder, field string, n *yamltree.Node) {
+	if replacement := n.Get("replace"); replacement != nil {
+		if len(n.Pairs) > 1 || replacement.Kind == yamltree.Empty {
+			d.fail(n, "%s: replace takes a list and stands alone, as in {replace: []}", field)
+			return
+		}
+		*l.target, n = nil, replacement
+	} else if n.Kind == yamltree.List && len(n.Items) == 0 && len(*l.target) > 0 {
+		d.fail(n, "%s: [] would keep the parent's entries, since lists add: write {replace: []} to drop them, or remove the key", field)
+		return
+	}
+	if l.presence && *l.target == nil {
+		*l.target = []T{}
+	}
+	items := n.Items
+	if n.Kind != yamltree.List {
+		items = []*yamltree.Node{n}
+	}
+	seen := make(map[string]bool, len(*l.target))
+	for _, entry := range *l.target {
+		seen[l.key(entry)] = true
+	}
+	for _, item := range items {
+		if d.givenUp() {
+			return
+		}
+		for _, entry := range l.decodeItem(d, field, item) {
+			if key := l.key(entry); l.sequence || !seen[key] {
+				seen[key] = true
+				*l.target = append(*l.target, entry)
+				d.origins[origin{field, len(*l.target)}] = d.at(item)
+			}
+		}
+	}
+}
+
+// decodeItem returns nothing for an entry that is wrong.
+func (l list[T]) decodeItem(d *decoder, field string, n *yamltree.Node) []T {
+	if n.Kind == yamltree.Empty {
+		if !slices.ContainsFunc(d.problems, func(p Problem) bool { return p.Position == d.at(n) }) {
+			d.fail(n, "%s has an empty entry", field)
+		}
+		return nil
+	}
+	if l.expand != nil {
+		if entries, handled := l.expand(d, field, n); handled {
+			return entries
+		}
+	}
+	var entry T
+	before := d.failures
+	l.item(&entry).decode(d, field, n)
+	if d.failures > before {
+		d.dropped[field] = true
+		return nil
+	}
+	return []T{entry}
+}
+
+// key is the same for entries that mean the same.
+func (l list[T]) key(entry T) string {
+	if s, ok := any(entry).(string); ok {
+		return s
+	}
+	return yamltree.Inline(l.encodeItem(entry))
+}
+
+func (l list[T]) encodeItem(entry T) *yamltree.Node {
+	if n := l.item(&entry).encode(); n != nil {
+		return n
+	}
+	return yamltree.Text("")
+}
+
+func (l list[T]) encode() *yamltree.Node {
+	if *l.target == nil || len(*l.target) == 0 && !l.presence {
+		return nil
+	}
+	n := &yamltree.Node{Kind: yamltree.List}
+	for _, entry := range *l.target {
+		n.Items = append(n.Items, l.encodeItem(entry))
+	}
+	return n
+}
+
+// endpoint is a destination: its text, or a mapping that adds HTTP rules.
+type endpoint struct{ target *Destination }
+
+// address reads and writes the destination's text, and keeps its HTTP rules.
+type address endpoint
+
+func (e endpoint) decode(d *decoder, field string, n *yamltree.Node) {
+	if n.Kind != yamltree.Map {
+		address(e).decode(d, field, n)
+		return
+	}
+	if len(n.Pairs) == 1 && n.Pairs[0].Key.Text == "preset" {
+		d.fail(n, "%s: write preset:%s, with no space after the colon", field, n.Pairs[0].Value.Text)
+		return
+	}
+	httpRuleFields(e.target).decode(d, field, n)
+	if e.target.HasHTTPRules() && e.target.Prefix.IsValid() {
+		d.fail(n, "%s: methods and paths need a host name, and %s is an address", field, e.target)
+	}
+	for _, key := range []string{"methods", "paths"} {
+		if value := n.Get(key); value != nil && value.Kind == yamltree.List && len(value.Items) == 0 {
+			d.fail(value, "%s.%s is empty, which is ambiguous: list some, or remove the key to match all", field, key)
+		}
+	}
+}
+
+func (e endpoint) encode() *yamltree.Node {
+	if e.target.HasHTTPRules() {
+		return httpRuleFields(e.target).encode()
+	}
+	return address(e).encode()
+}
+
+func (a address) decode(d *decoder, field string, n *yamltree.Node) {
+	var written string
+	text(&written, func(entry string) (string, error) {
+		parsed, err := ParseDestination(entry)
+		parsed.Methods, parsed.Paths = a.target.Methods, a.target.Paths
+		*a.target = parsed
+		return entry, err
+	}).decode(d, field, n)
+}
+
+func (a address) encode() *yamltree.Node { return yamltree.Text(a.target.String()) }

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// maxPathLength is the kernel's PATH_MAX.
+const maxPathLength = 4096
+
+func cleanPath(typed string) (string, error) {
+	switch {
+	case typed == "":
+		return "", errors.New("the path is empty")
+	case len(typed) >= maxPathLength:
+		return "", errors.New("the path is too long")
+	case strings.ContainsFunc(typed, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf) }):
+		return "", fmt.Errorf("%+q contains an invisible character", typed)
+	case typed != strings.TrimSpace(typed):
+		return "", fmt.Errorf("%q begins or ends with a space", typed)
+	case strings.HasPrefix(typed, "~"), strings.HasPrefix(typed, "$"):
+		return "", fmt.Errorf("%q is not an absolute path: ~ and variables are not expanded", typed)
+	case slices.Contains(strings.Split(typed, "/"), ".."):
+		// Cleaning it would name another file if a symlink came before the dots.
+		return "", fmt.Errorf(`%q contains "..": write the path itself`, typed)
+	}
+	return path.Clean(typed), nil
+}
+
+// parseFilePath accepts an absolute path, in which nothing is special.
+func parseFilePath(typed string) (string, error) {
+	clean, err := cleanPath(typed)
+	if err == nil && !path.IsAbs(clean) {
+		return "", fmt.Errorf("%q is a relative path: write an absolute one, such as %q", typed, path.Join("/", clean))
+	}
+	return clean, err
+}
+
+// parsePathPattern accepts an absolute path or glob.
+func parsePathPattern(typed string) (string, error) {
+	clean, err := parseFilePath(typed)
+	if err != nil {
+		return "", err
+	}
+	return clean, checkGlob(clean)
+}
+
+// parseLiftedPath also accepts a path from the top of a bind mount.
+func parseLiftedPath(typed string) (string, error) {
+	clean, err := cleanPath(typed)
+	if err != nil {
+		return "", err
+	}
+	return clean, checkGlob(clean)
+}
+
+// parseProgram also accepts a bare name.
+func parseProgram(typed string) (string, error) {
+	if strings.Contains(typed, "/") {
+		return parsePathPattern(typed)
+	}
+	return parseLiftedPath(typed)
+}
+
+func checkGlob(pattern string) error {
+	if !doublestar.ValidatePattern(pattern) {
+		return fmt.Errorf(`%q is not a valid glob: close each [ and {, or put \ before it`, pattern)
+	}
+	return nil
+}
