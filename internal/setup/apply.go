@@ -1,0 +1,68 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/agentrun/agentrun/internal/atomicfile"
+)
+
+// Apply makes the links and writes the file. If that replaces a file, it
+// returns the path of the backup.
+func (p *Plan) Apply() (backup string, err error) {
+	// Links come first, so that an engine never reads of a program that is missing.
+	for _, link := range p.Links {
+		if err := os.Symlink(filepath.Base(p.binary), link); err != nil {
+			return "", err
+		}
+	}
+	if !p.Changed {
+		return "", nil
+	}
+	if _, err := os.Lstat(p.Path); errors.Is(err, fs.ErrNotExist) {
+		if err := os.MkdirAll(filepath.Dir(p.Path), 0o755); err != nil {
+			return "", err
+		}
+		return "", atomicfile.WriteDurable(p.Path, []byte(p.Config), 0o644)
+	}
+	return p.replace()
+}
+
+// replace keeps the file's mode and owner, and writes through a link to it.
+func (p *Plan) replace() (backup string, err error) {
+	path, err := filepath.EvalSymlinks(p.Path)
+	if err != nil {
+		return "", err
+	}
+	original, err := os.Stat(path)
+	if err != nil {
+		return "", err
+	}
+	write := func(path string, content []byte) error {
+		if err := atomicfile.WriteDurable(path, content, original.Mode().Perm()); err != nil {
+			return err
+		}
+		owner := original.Sys().(*syscall.Stat_t)
+		return os.Chown(path, int(owner.Uid), int(owner.Gid))
+	}
+	backup = unusedBackupPath(path)
+	if err := write(backup, p.previous); err != nil {
+		return "", fmt.Errorf("back up %s: %w", path, err)
+	}
+	return backup, write(path, []byte(p.Config))
+}
+
+// unusedBackupPath spares earlier backups: the first one is the user's own file.
+func unusedBackupPath(path string) string {
+	backup := path + ".bak"
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(backup); err != nil {
+			return backup
+		}
+		backup = fmt.Sprintf("%s.bak.%d", path, n)
+	}
+}

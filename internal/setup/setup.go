@@ -1,0 +1,146 @@
+// Package setup registers agentrun with container engines.
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// runtimeName is the unpinned runtime. With "-NAME" added, it is the runtime
+// pinned to that policy, and the link that pins it.
+const runtimeName = "agentrun"
+
+// Installation is what an engine is told about.
+type Installation struct {
+	// Binary is agentrun's absolute path.
+	Binary string
+	// Policies each get a runtime that is pinned to them.
+	Policies []string
+	// Flags are global flags that every runtime needs, as in "--data-dir", "/data".
+	Flags []string
+}
+
+// runtime is one entry in an engine's configuration.
+type runtime struct {
+	name string
+	// policy is empty for the unpinned runtime.
+	policy string
+	// program is the binary, or a link to it whose name pins the policy.
+	program string
+}
+
+func (in Installation) runtimes() []runtime {
+	all := []runtime{{name: runtimeName, program: in.Binary}}
+	for _, policy := range in.Policies {
+		name := runtimeName + "-" + policy
+		all = append(all, runtime{name: name, policy: policy, program: filepath.Join(filepath.Dir(in.Binary), name)})
+	}
+	return all
+}
+
+// Engine is a program that calls an OCI runtime.
+type Engine struct {
+	Name string
+	// Program shows, by being on the PATH, that the engine is installed.
+	Program string
+	// ConfigPath is the file that the engine reads by default.
+	ConfigPath string
+	// Reload is the command that makes a running engine read it again, if any.
+	Reload string
+
+	// takesFlags is false for an engine that can only name a program.
+	takesFlags bool
+	merge      func(config []byte, in Installation) (merged []byte, warnings []string, err error)
+}
+
+// Engines returns those that can be set up. The configuration of a user
+// without root lies under that user's configuration folder.
+func Engines(rootless bool) ([]Engine, error) {
+	base, reloadDocker := "/etc", "systemctl reload docker"
+	if rootless {
+		var err error
+		if base, err = os.UserConfigDir(); err != nil {
+			return nil, err
+		}
+		reloadDocker = "systemctl --user reload docker"
+	}
+	return []Engine{
+		{
+			Name: "docker", Program: "dockerd", ConfigPath: filepath.Join(base, "docker/daemon.json"),
+			Reload: reloadDocker, takesFlags: true, merge: mergeDocker,
+		},
+		{
+			Name: "containerd", Program: "containerd", ConfigPath: "/etc/containerd/config.toml",
+			Reload: "systemctl restart containerd", merge: mergeContainerd,
+		},
+		{
+			Name: "podman", Program: "podman", ConfigPath: filepath.Join(base, "containers/containers.conf.d/agentrun.conf"),
+			merge: mergePodman,
+		},
+	}, nil
+}
+
+// Plan is what setting up an engine takes. Making one changes nothing.
+type Plan struct {
+	Path string `json:"path"`
+	// Config is the file's whole content, with the runtimes merged in.
+	Config string `json:"config"`
+	// Changed is false when the file already has that content.
+	Changed bool `json:"changed"`
+	// Links are the links to the binary that the configuration names and that
+	// don't exist yet.
+	Links    []string `json:"links,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+
+	binary   string
+	previous []byte
+}
+
+// Plan merges the installation's runtimes into what the engine's file holds now.
+func (e Engine) Plan(in Installation) (*Plan, error) {
+	if name := filepath.Base(in.Binary); strings.HasPrefix(name, runtimeName+"-") {
+		return nil, fmt.Errorf("the name %s pins a policy: install the binary as %s", name, runtimeName)
+	}
+	if len(in.Flags) > 0 && !e.takesFlags {
+		return nil, fmt.Errorf("%s's configuration can't pass %s to a runtime: use the default folder, which may be a link", e.Name, in.Flags[0])
+	}
+	previous, err := os.ReadFile(e.ConfigPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	merged, warnings, err := e.merge(previous, in)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", e.ConfigPath, err)
+	}
+	plan := &Plan{
+		Path: e.ConfigPath, Config: string(merged), Changed: string(merged) != string(previous), Warnings: warnings,
+		binary: in.Binary, previous: previous,
+	}
+	if !e.takesFlags {
+		plan.Links, err = missingLinks(in)
+	}
+	return plan, err
+}
+
+// Done reports whether applying the plan would change nothing.
+func (p *Plan) Done() bool { return !p.Changed && len(p.Links) == 0 }
+
+func missingLinks(in Installation) ([]string, error) {
+	binary, err := os.Stat(in.Binary)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	for _, r := range in.runtimes() {
+		if _, err := os.Lstat(r.program); errors.Is(err, fs.ErrNotExist) {
+			missing = append(missing, r.program)
+		} else if target, err := os.Stat(r.program); err != nil || !os.SameFile(target, binary) {
+			return nil, fmt.Errorf("%s exists and is not a link to %s: remove it", r.program, in.Binary)
+		}
+	}
+	return missing, nil
+}
