@@ -1,0 +1,77 @@
+package gatekeys
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Authority is a certificate authority that one sandbox trusts.
+type Authority struct {
+	// Certificate is in DER.
+	Certificate []byte `json:"certificate"`
+	// Key is in PKCS #8.
+	Key []byte `json:"key"`
+}
+
+// NewAuthority makes an authority whose name constraints limit it to hosts.
+func NewAuthority(hosts []string) (Authority, error) {
+	if len(hosts) == 0 {
+		return Authority{}, errors.New("a certificate authority for no names would be unconstrained")
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Authority{}, err
+	}
+	now := time.Now()
+	template := &x509.Certificate{
+		// OpenSSL finds an issuer by its subject, so no two may share one.
+		Subject:   pkix.Name{CommonName: "agentrun sandbox CA " + rand.Text()[:12]},
+		NotBefore: now.Add(-24 * time.Hour),
+		// The key's real life is the sandbox's, which has no limit.
+		NotAfter:              now.AddDate(10, 0, 0),
+		KeyUsage:              x509.KeyUsageCertSign,
+		BasicConstraintsValid: true,
+		IsCA:                  true,
+		MaxPathLenZero:        true,
+
+		PermittedDNSDomainsCritical: true,
+		PermittedDNSDomains:         domains(hosts),
+		// A constraint on names says nothing about addresses.
+		ExcludedIPRanges: []*net.IPNet{
+			{IP: make(net.IP, net.IPv4len), Mask: make(net.IPMask, net.IPv4len)},
+			{IP: make(net.IP, net.IPv6len), Mask: make(net.IPMask, net.IPv6len)},
+		},
+	}
+	var authority Authority
+	if authority.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {
+		return Authority{}, fmt.Errorf("make the sandbox's certificate authority: %w", err)
+	}
+	authority.Key, err = x509.MarshalPKCS8PrivateKey(key)
+	return authority, err
+}
+
+// PEM returns the certificate, without the key, as trust stores want it.
+func (a Authority) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Certificate})
+}
+
+// domains turns hosts into name constraints, each of which covers a name and
+// all below it: X.509 has no portable way to say less.
+func domains(hosts []string) []string {
+	names := make([]string, len(hosts))
+	for i, host := range hosts {
+		names[i] = strings.TrimPrefix(host, "*.")
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,115 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// maxRecordedText bounds the sandbox's own text in an event.
+const maxRecordedText = 256
+
+// exchange is one request and its response.
+type exchange struct {
+	*Inspector
+	target target
+	in     *http.Request
+	rules  *ruleSet
+
+	path       requestPath
+	injections []injection
+	// scrubber is nil for a host that is sent no credential.
+	scrubber *scrubber
+	// body and usage are set for an inference request.
+	body  []byte
+	usage *usageScanner
+
+	event    Event
+	recorded bool
+}
+
+func (in *Inspector) handle(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	to := ctx.Value(targetKey{}).(target)
+	x := &exchange{Inspector: in, target: to, in: r.WithContext(ctx)}
+	x.rules = in.track(x, cancel)
+	defer in.untrack(x)
+
+	allowed, refusal := x.rules.judge(to, r)
+	x.path = allowed.path
+	x.event = Event{Host: to.host, Port: to.port, Rule: allowed.rule, Method: clip(r.Method), Path: clip(x.path.escaped)}
+	if x.path.escaped == "" {
+		x.event.Path = clip(pathAsSent(r.URL))
+	}
+	// Deferred, because a response that breaks off ends the handler by a panic.
+	defer x.record()
+
+	x.injections = x.rules.injectionsFor(to)
+	if refusal == nil && len(allowed.inference) > 0 {
+		var release func()
+		release, refusal = x.admitInference(allowed.inference)
+		defer release()
+	}
+	if refusal != nil {
+		x.refuse(w, refusal)
+		return
+	}
+	x.event.Allowed = true
+	if x.rules.holdsCredential(to.host) {
+		x.scrubber = x.rules.scrubber
+	}
+	x.forward(w)
+}
+
+func clip(text string) string { return text[:min(len(text), maxRecordedText)] }
+
+// record reports the exchange, once. Requests that no rule here is about are
+// left to the gate's record of their connection.
+func (x *exchange) record() {
+	if x.recorded || x.event.Allowed && !x.rules.inspects(x.target.host, x.target.port) {
+		return
+	}
+	x.recorded = true
+	if x.event.Allowed {
+		var names []string
+		for _, added := range x.injections {
+			names = append(names, added.credential)
+		}
+		x.event.Credential = strings.Join(names, ",")
+	}
+	if x.usage != nil {
+		x.event.InputTokens, x.event.OutputTokens = x.usage.totals()
+	}
+	x.config.Record(x.event)
+}
+
+func (x *exchange) refuse(w http.ResponseWriter, refusal *denial) {
+	x.event.Rule, x.event.Reason = refusal.rule, refusal.reason
+	x.answer(w, http.StatusForbidden, fmt.Sprintf("policy %q refuses %s %s://%s%s: %s (rule: %s)",
+		x.rules.policyName, x.event.Method, x.target.scheme(), x.target.authority(), x.event.Path, refusal.reason, refusal.rule))
+}
+
+// answer writes the gate's own response, in the provider's error format if
+// the host has an inference entry.
+func (x *exchange) answer(w http.ResponseWriter, status int, message string) {
+	x.event.Status = status
+	x.record()
+	message = "agentrun: " + message
+	var entries []*inferenceRule
+	for _, rule := range x.rules.inference {
+		if rule.server.host == x.target.host {
+			entries = append(entries, rule)
+		}
+	}
+	if len(entries) == 0 {
+		http.Error(w, message, status)
+		return
+	}
+	serving := slices.IndexFunc(entries, func(r *inferenceRule) bool { return r.serves(x.target, x.in.Method, x.path) })
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(errorBody(entries[max(serving, 0)].Provider, status, message))
+}

@@ -1,0 +1,164 @@
+package inspect
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// forward sends an allowed request to the server, and streams the response back.
+func (x *exchange) forward(w http.ResponseWriter) {
+	// Without this, HTTP/1 can't send a response while the request still streams.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	// A nil entry stops net/http from guessing a type that the server left out.
+	w.Header()["Content-Type"] = nil
+	if x.scrubber != nil {
+		w = &headerScrubber{ResponseWriter: w, scrubber: x.scrubber}
+		// By then the map holds the trailers, which are sent when the handler returns.
+		defer x.scrubber.header(w.Header())
+	}
+	proxy := httputil.ReverseProxy{
+		Rewrite:        func(r *httputil.ProxyRequest) { x.rewrite(r.Out) },
+		ModifyResponse: x.receive,
+		ErrorHandler:   x.fail,
+		Transport:      x.rules.transport,
+		FlushInterval:  -1,
+		BufferPool:     copyBuffers{},
+		ErrorLog:       silentLog(),
+	}
+	proxy.ServeHTTP(w, x.in)
+}
+
+// rewrite runs after hop-by-hop headers are gone, so a client can't use
+// Connection to strip what is added here.
+func (x *exchange) rewrite(out *http.Request) {
+	out.Host = x.target.authority()
+	out.URL = &url.URL{
+		Scheme:  x.target.scheme(),
+		Host:    out.Host,
+		Path:    x.path.decoded,
+		RawPath: x.path.escaped,
+		// HTTP/2 can carry a space, which would end HTTP/1's request target.
+		RawQuery:   strings.ReplaceAll(x.in.URL.RawQuery, " ", "%20"),
+		ForceQuery: x.in.URL.ForceQuery,
+	}
+	out.Trailer = nil
+	// After any other upgrade, h2c above all, further requests would go unseen.
+	if !x.wantsWebSocket() {
+		removeHeaders(out.Header, "Connection", "Upgrade", "Http2-Settings")
+	}
+	// A server that ignores such a body would read it as the next request.
+	if out.Body != nil && out.Method != http.MethodPost && out.Method != http.MethodPut && out.Method != http.MethodPatch {
+		out.Close = true
+	}
+	if x.rules.inspects(x.target.host, x.target.port) {
+		// Frameworks let these stand in for the method, path or host that was judged.
+		removeHeaders(out.Header, "X-Http-Method-Override", "X-Http-Method", "X-Method-Override",
+			"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host")
+	}
+	if len(x.injections) > 0 {
+		replaceCredentials(out.Header, x.injections)
+	}
+	if x.readsResponse() {
+		askForReadableResponse(out.Header)
+	}
+	if x.body != nil {
+		// Under another type or charset, the same bytes could name another model.
+		out.Header.Set("Content-Type", "application/json")
+		out.Header.Del("Expect")
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(x.body)), nil }
+		out.Body, _ = out.GetBody()
+		out.ContentLength, out.TransferEncoding = int64(len(x.body)), nil
+	}
+}
+
+func (x *exchange) wantsWebSocket() bool {
+	return x.in.Method == http.MethodGet && x.in.ContentLength == 0 &&
+		httpguts.HeaderValuesContainsToken(x.in.Header["Connection"], "upgrade") &&
+		strings.EqualFold(x.in.Header.Get("Upgrade"), "websocket")
+}
+
+// readsResponse reports whether the gate has to understand the response's body.
+func (x *exchange) readsResponse() bool { return x.scrubber != nil || x.usage != nil }
+
+func (x *exchange) receive(response *http.Response) error {
+	x.event.Status = response.StatusCode
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return x.receiveUpgrade(response)
+	}
+	// HTTP/3 is closed, and a client that tried it would only wait.
+	response.Header.Del("Alt-Svc")
+	if x.readsResponse() {
+		if err := decompress(response); err != nil {
+			return err
+		}
+	}
+	if x.scrubber != nil {
+		response.Body = readCloser{x.scrubber.reader(response.Body), response.Body}
+	}
+	if x.usage != nil {
+		response.Body = readCloser{io.TeeReader(response.Body, x.usage), response.Body}
+		return nil
+	}
+	x.record()
+	return nil
+}
+
+func (x *exchange) receiveUpgrade(response *http.Response) error {
+	server, switched := response.Body.(io.ReadWriteCloser)
+	if !switched || !x.wantsWebSocket() {
+		return safeError{errors.New("the server switched protocols unasked")}
+	}
+	if x.scrubber != nil {
+		response.Status = http.StatusText(http.StatusSwitchingProtocols)
+		x.scrubber.header(response.Header)
+		response.Body = x.scrubber.webSocket(server)
+	}
+	x.record()
+	return nil
+}
+
+// safeError is an error that quotes nothing from the server, and so may be
+// shown to the sandbox. Others can hold a piece of an echoed credential.
+type safeError struct{ error }
+
+func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
+	x.event.Reason = "the server sent no valid response"
+	if safe, ok := errors.AsType[safeError](err); ok {
+		x.event.Reason = safe.Error()
+	} else if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		x.event.Reason = clip(untrusted.Error()) + "; for a private authority, set network.trust_ca"
+	} else if x.in.Context().Err() != nil {
+		x.event.Reason = "the request was cancelled"
+	}
+	x.answer(w, http.StatusBadGateway, x.target.authority()+": "+x.event.Reason)
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+const copyBufferSize = 32 << 10
+
+var idleBuffers sync.Pool
+
+// copyBuffers spares each response the allocation of a buffer.
+type copyBuffers struct{}
+
+func (copyBuffers) Get() []byte {
+	if buffer, ok := idleBuffers.Get().(*[copyBufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, copyBufferSize)
+}
+
+func (copyBuffers) Put(buffer []byte) { idleBuffers.Put((*[copyBufferSize]byte)(buffer)) }

@@ -1,0 +1,74 @@
+package inspect
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/agentrun/agentrun/internal/gatekeys"
+)
+
+// maxCachedHosts bounds the cache, since a wildcard covers any number of names.
+const maxCachedHosts = 256
+
+// issuer signs the certificates that the gate shows to the sandbox.
+type issuer struct {
+	authority    *x509.Certificate
+	authorityKey any
+	serverKey    *ecdsa.PrivateKey
+
+	mu     sync.Mutex
+	issued map[string]*tls.Certificate
+}
+
+func newIssuer(authority gatekeys.Authority) (*issuer, error) {
+	s := &issuer{issued: map[string]*tls.Certificate{}}
+	var err error
+	if s.authority, err = x509.ParseCertificate(authority.Certificate); err != nil {
+		return nil, fmt.Errorf("read the sandbox's certificate authority: %w", err)
+	}
+	if s.authorityKey, err = x509.ParsePKCS8PrivateKey(authority.Key); err != nil {
+		return nil, fmt.Errorf("read the key of the sandbox's certificate authority: %w", err)
+	}
+	s.serverKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	return s, err
+}
+
+// covers reports whether the name constraints admit a name or a wildcard.
+func (s *issuer) covers(host string) bool {
+	return s != nil && slices.ContainsFunc(s.authority.PermittedDNSDomains, func(domain string) bool {
+		return host == domain || strings.HasSuffix(host, "."+domain)
+	})
+}
+
+func (s *issuer) certificate(host string) (*tls.Certificate, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if certificate, cached := s.issued[host]; cached {
+		return certificate, nil
+	}
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:               pkix.Name{Organization: []string{"agentrun gate"}},
+		DNSNames:              []string{host},
+		NotBefore:             s.authority.NotBefore,
+		NotAfter:              s.authority.NotAfter,
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
+	}, s.authority, s.serverKey.Public(), s.authorityKey)
+	if err != nil {
+		return nil, fmt.Errorf("issue a certificate for %s: %w", host, err)
+	}
+	if len(s.issued) >= maxCachedHosts {
+		clear(s.issued)
+	}
+	s.issued[host] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: s.serverKey}
+	return s.issued[host], nil
+}

@@ -1,0 +1,98 @@
+package inspect
+
+import (
+	"bytes"
+	"encoding/json"
+	"iter"
+)
+
+// jsonValue is a slice of a document that [json.Valid] accepted. Walking it
+// in place shows repeated keys, and copies none of a prompt's megabytes;
+// encoding/json does neither.
+type jsonValue []byte
+
+func (v jsonValue) trimmed() jsonValue { return bytes.TrimSpace(v) }
+
+func (v jsonValue) isObject() bool { return len(v) > 0 && v[0] == '{' }
+
+// text returns a short string's content, and "" for anything else.
+func (v jsonValue) text() string {
+	var text string
+	if len(v) > 2*maxRecordedText || json.Unmarshal(v, &text) != nil {
+		return ""
+	}
+	return text
+}
+
+// elements yields an array's values, and nothing for another type.
+func (v jsonValue) elements() iter.Seq[jsonValue] {
+	return func(yield func(jsonValue) bool) {
+		if len(v) > 0 && v[0] == '[' {
+			v.children(yield)
+		}
+	}
+}
+
+// members yields an object's keys and values, and nothing for another type.
+func (v jsonValue) members() iter.Seq2[jsonValue, jsonValue] {
+	return func(yield func(key, value jsonValue) bool) {
+		if !v.isObject() {
+			return
+		}
+		var key jsonValue
+		for child := range v.children {
+			if key == nil {
+				key = child
+				continue
+			}
+			if !yield(key, child) {
+				return
+			}
+			key = nil
+		}
+	}
+}
+
+// children yields what lies between a container's own commas and colons.
+func (v jsonValue) children(yield func(jsonValue) bool) {
+	var position jsonPosition
+	start := 1
+	for i, c := range v {
+		if !position.advance(c) {
+			continue
+		}
+		if position.depth == 0 || position.depth == 1 && (c == ',' || c == ':') {
+			if child := v[start:i].trimmed(); len(child) > 0 && !yield(child) {
+				return
+			}
+			start = i + 1
+		}
+	}
+}
+
+// jsonPosition follows the nesting of JSON text, one byte at a time.
+type jsonPosition struct {
+	depth             int
+	inString, escaped bool
+}
+
+// advance takes the next byte, and reports whether it lies outside any string.
+func (p *jsonPosition) advance(c byte) bool {
+	switch {
+	case p.escaped:
+		p.escaped = false
+	case p.inString:
+		p.escaped, p.inString = c == '\\', c != '"'
+	case c == '"':
+		p.inString = true
+	case c == '{' || c == '[':
+		p.depth++
+		return true
+	case c == '}' || c == ']':
+		p.depth--
+		return true
+	default:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,175 @@
+package inspect
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agentrun/agentrun/policy"
+)
+
+// ruleSet is one policy, made ready for judging requests.
+type ruleSet struct {
+	policyName string
+	allow      []httpRule
+	deny       []httpRule
+	injections []injection
+	inference  []*inferenceRule
+	scrubber   *scrubber
+	transport  *http.Transport
+}
+
+// httpRule is an entry of network.allow or network.deny with methods or paths.
+type httpRule struct {
+	policy.Destination
+	// name is how denials and the audit log cite the entry.
+	name string
+}
+
+func compile(p *policy.Policy, credentials map[string]string) (*ruleSet, error) {
+	rules := &ruleSet{
+		policyName: p.Name,
+		allow:      httpRules("network.allow", p.Network.Allow),
+		deny:       httpRules("network.deny", p.Network.Deny),
+	}
+	var echoes []string
+	for _, credential := range p.Credentials {
+		if credential.Inject == nil {
+			continue
+		}
+		added, err := newInjection(credential.Name, *credential.Inject, credentials)
+		if err != nil {
+			return nil, err
+		}
+		rules.injections = append(rules.injections, added)
+		echoes = append(echoes, added.secrets...)
+	}
+	for _, entry := range p.Inference {
+		rule, err := newInferenceRule(entry, credentials)
+		if err != nil {
+			return nil, err
+		}
+		rules.inference = append(rules.inference, rule)
+		if rule.key != nil {
+			echoes = append(echoes, rule.key.secrets...)
+		}
+	}
+	rules.scrubber = newScrubber(echoes)
+	return rules, nil
+}
+
+func httpRules(field string, entries []policy.Destination) []httpRule {
+	var rules []httpRule
+	for _, entry := range entries {
+		if len(entry.Methods)+len(entry.Paths) == 0 {
+			continue
+		}
+		rule := httpRule{Destination: entry, name: field + " " + describe(entry)}
+		rule.Paths = nil
+		for _, pattern := range entry.Paths {
+			rule.Paths = append(rule.Paths, strings.NewReplacer("%2F", "/", "%2f", "/").Replace(pattern))
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// describe writes an entry as a policy file would.
+func describe(entry policy.Destination) string {
+	text := "{host: " + entry.Host
+	if ports := entry.Ports; ports.First != ports.Last {
+		text += fmt.Sprintf(":%d-%d", ports.First, ports.Last)
+	} else if ports.First != 0 {
+		text += fmt.Sprintf(":%d", ports.First)
+	}
+	if len(entry.Methods) > 0 {
+		text += ", methods: [" + strings.Join(entry.Methods, ", ") + "]"
+	}
+	if len(entry.Paths) > 0 {
+		text += ", paths: [" + strings.Join(entry.Paths, ", ") + "]"
+	}
+	if entry.Preset != "" {
+		return text + "} from preset:" + entry.Preset
+	}
+	return text + "}"
+}
+
+func matchesHost(pattern, host string) bool {
+	if suffix, isWildcard := strings.CutPrefix(pattern, "*"); isWildcard {
+		return strings.HasSuffix(host, suffix)
+	}
+	return host == pattern
+}
+
+// matchesPort reports whether ports has port, or gives the default if it is empty.
+func matchesPort(ports policy.PortRange, port uint16, byDefault bool) bool {
+	if ports == (policy.PortRange{}) {
+		return byDefault
+	}
+	return ports.First <= port && port <= ports.Last
+}
+
+func isWebPort(port uint16) bool { return port == 80 || port == 443 }
+
+// reaches reports whether the rule is for this host and port. An entry
+// without a port is for 80 and 443.
+func (r httpRule) reaches(host string, port uint16) bool {
+	return matchesHost(r.Host, host) && matchesPort(r.Ports, port, isWebPort(port))
+}
+
+func (r httpRule) allows(to target, method, path string) bool {
+	return r.reaches(to.host, to.port) && emptyOrAny(r.Methods, func(m string) bool { return m == method }) &&
+		emptyOrAny(r.Paths, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, path) })
+}
+
+// guards is reaches for a deny rule, which without a port is for every port.
+func (r httpRule) guards(host string, port uint16) bool {
+	return matchesHost(r.Host, host) && matchesPort(r.Ports, port, true)
+}
+
+func (r httpRule) denies(to target, method, path string) bool {
+	return r.guards(to.host, to.port) && emptyOrAny(r.Methods, func(m string) bool { return strings.EqualFold(m, method) }) &&
+		emptyOrAny(r.Paths, func(pattern string) bool {
+			return doublestar.MatchUnvalidated(pattern, path) || doublestar.MatchUnvalidated(loosely(pattern), loosely(path))
+		})
+}
+
+func emptyOrAny(list []string, matches func(string) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, matches)
+}
+
+// limiting names the allow rules and inference entries for a host. If there
+// are any, a request that none of them allows is denied.
+func (rs *ruleSet) limiting(host string) []string {
+	var names []string
+	for _, rule := range rs.allow {
+		if matchesHost(rule.Host, host) {
+			names = append(names, rule.name)
+		}
+	}
+	for _, rule := range rs.inference {
+		if rule.server.host == host {
+			names = append(names, rule.name)
+		}
+	}
+	return names
+}
+
+func (rs *ruleSet) guarded(host string, port uint16) bool {
+	return slices.ContainsFunc(rs.deny, func(r httpRule) bool { return r.guards(host, port) })
+}
+
+func (rs *ruleSet) inspects(host string, port uint16) bool {
+	return len(rs.limiting(host)) > 0 || rs.guarded(host, port) ||
+		slices.ContainsFunc(rs.injections, func(i injection) bool { return i.appliesTo(target{host, port, true}) })
+}
+
+// holdsCredential reports whether a host is ever sent a credential, and so
+// could echo one on any port.
+func (rs *ruleSet) holdsCredential(host string) bool {
+	return slices.ContainsFunc(rs.injections, func(i injection) bool { return i.names(host) }) ||
+		slices.ContainsFunc(rs.inference, func(r *inferenceRule) bool { return r.key != nil && r.server.host == host })
+}

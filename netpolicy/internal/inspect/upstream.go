@@ -1,0 +1,72 @@
+package inspect
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/agentrun/agentrun/internal/gatekeys"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// LoadRoots returns, as PEM, the authorities that servers are verified
+// against: this host's and network.trust_ca. The gate has no files, so this
+// runs outside it. It returns nil for a policy that inspects no host.
+func LoadRoots(p *policy.Policy) ([]byte, error) {
+	if len(gatekeys.Hosts(p)) == 0 {
+		return nil, nil
+	}
+	roots := gatekeys.HostRoots()
+	for _, path := range p.Network.TrustCA {
+		extra, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fmt.Errorf("read network.trust_ca: %w", err)
+		}
+		if !x509.NewCertPool().AppendCertsFromPEM(extra) {
+			return nil, fmt.Errorf("network.trust_ca: %s holds no PEM certificate", path)
+		}
+		roots = append(append(roots, '\n'), extra...)
+	}
+	return roots, nil
+}
+
+func (in *Inspector) newTransport(roots []byte) *http.Transport {
+	pool := x509.NewCertPool()
+	pool.AppendCertsFromPEM(roots)
+	return &http.Transport{
+		DialContext:            in.dial,
+		TLSClientConfig:        &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    headerTimeout,
+		ForceAttemptHTTP2:      true,
+		DisableCompression:     true,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: 4 * maxHeaderSize,
+		MaxIdleConns:           64,
+		MaxIdleConnsPerHost:    16,
+		IdleConnTimeout:        time.Minute,
+		// Every request to a host shares one HTTP/2 connection, so a dead one must be noticed.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
+	}
+}
+
+func (in *Inspector) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := in.config.Dial(ctx, host, uint16(port))
+	if err != nil {
+		return nil, safeError{err}
+	}
+	return conn, nil
+}
