@@ -105,13 +105,19 @@ func fieldNames(parent string, o object) []string {
 	return names
 }
 
-// parse reads a document. It returns nil, having said why, unless that holds a mapping.
-func (d *decoder) parse(doc document) *yamltree.Node {
+// open reads a document. It has said why if it returns false.
+func (d *decoder) open(doc document) (layer, bool) {
 	data, err := d.read(doc)
 	if err != nil {
 		d.failAt(Position{File: doc.label}, "%v", err)
-		return nil
+		return layer{}, false
 	}
+	root := d.parse(doc, data)
+	return layer{doc, data, root}, root != nil
+}
+
+// parse returns nil, having said why, unless data holds a mapping.
+func (d *decoder) parse(doc document, data []byte) *yamltree.Node {
 	root, faults := yamltree.Parse(data)
 	for _, fault := range faults {
 		d.failAt(Position{doc.label, fault.Line, fault.Column}, "%s", fault.Message)

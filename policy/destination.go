@@ -10,6 +10,12 @@ import (
 	"strings"
 )
 
+const (
+	dnsPort   = 53
+	httpPort  = 80
+	httpsPort = 443
+)
+
 // ParseDestination reads an entry such as "example.com", "*.example.org:8443",
 // "192.0.2.0/24:8000-8100", "[2001:db8::1]:443" or "udp://192.0.2.1:123".
 func ParseDestination(entry string) (Destination, error) {
@@ -163,7 +169,7 @@ func (d Destination) HasHTTPRules() bool { return len(d.Methods)+len(d.Paths) > 
 // AllowedPorts returns the ports that the entry covers in network.allow.
 func (d Destination) AllowedPorts() []PortRange {
 	if d.Host != "" && d.Ports == (PortRange{}) {
-		return []PortRange{{80, 80}, {443, 443}}
+		return []PortRange{{httpPort, httpPort}, {httpsPort, httpsPort}}
 	}
 	return d.DeniedPorts()
 }

@@ -63,6 +63,7 @@ func (l Library) locate(nameOrPath string) (document, error) {
 // layer is one file of a policy's lineage.
 type layer struct {
 	document
+	data []byte
 	root *yamltree.Node
 }
 
@@ -70,19 +71,19 @@ type layer struct {
 func (d *decoder) lineage(doc document) []layer {
 	var layers []layer
 	for {
-		root := d.parse(doc)
-		if root == nil {
+		file, ok := d.open(doc)
+		if !ok {
 			return layers
 		}
-		layers = append(layers, layer{doc, root})
+		layers = append(layers, file)
 		if doc.builtIn() && doc.name == defaultName {
 			return layers
 		}
-		at, extends := Position{doc.label, root.Line, root.Column}, defaultName
-		if n := root.Get("extends"); n != nil && strings.TrimSpace(n.Text) != "" {
+		at, extends := Position{doc.label, file.root.Line, file.root.Column}, defaultName
+		if n := file.root.Get("extends"); n != nil && strings.TrimSpace(n.Text) != "" {
 			at, extends = Position{doc.label, n.Line, n.Column}, n.Text
 		}
-		parent, err := d.library.parent(doc, extends)
+		parent, err := d.library.parent(layers, extends)
 		if err == nil {
 			err = checkCycle(layers, parent)
 		}
@@ -94,13 +95,14 @@ func (d *decoder) lineage(doc document) []layer {
 	}
 }
 
-func (l Library) parent(child document, extends string) (document, error) {
+func (l Library) parent(descendants []layer, extends string) (document, error) {
+	child := descendants[len(descendants)-1].document
 	if isPath(extends) {
 		return parentAt(child, extends)
 	}
 	// A built-in means the same on every host, and a file that stands in for
 	// a built-in can extend it.
-	if child.builtIn() || extends == child.name {
+	if child.builtIn() || slices.ContainsFunc(descendants, func(d layer) bool { return d.name == extends }) {
 		if doc, found := l.policies().builtIn(extends); found {
 			return doc, nil
 		}

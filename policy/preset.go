@@ -3,12 +3,10 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/internal/atomicfile"
 	"github.com/agentrun/agentrun/policy/internal/nearest"
 	"github.com/agentrun/agentrun/policy/internal/yamltree"
 )
@@ -70,31 +68,7 @@ func (l Library) WritePreset(name string, entries []Destination) (string, error)
 		return "", fmt.Errorf("%q is made of the presets %s: change one of those", name, strings.Join(registryPresets(), ", "))
 	}
 	data := yamltree.Format(presetFields(&header{version: formatVersion}, &entries).encode())
-	return l.presets().write(name, data)
-}
-
-// write replaces the folder's document of that name, under whichever extension it has.
-func (s shelf) write(name string, data []byte) (string, error) {
-	if s.dir == "" {
-		return "", errors.New("there is no policy folder to write to")
-	}
-	if err := os.MkdirAll(s.dir, 0o755); err != nil { //nolint:gosec // Every user may read policies.
-		return "", err
-	}
-	older, err := s.files(name)
-	if err != nil {
-		return "", err
-	}
-	file := filepath.Join(s.dir, name+".yaml")
-	if err := atomicfile.WriteDurable(file, data, 0o644); err != nil {
-		return "", err
-	}
-	for _, other := range older {
-		if other != file {
-			err = errors.Join(err, os.Remove(other))
-		}
-	}
-	return file, err
+	return l.presets().write(name, data, 0o644)
 }
 
 // expandPreset handles an entry of the form "preset:NAME".
@@ -124,34 +98,33 @@ func (d *decoder) preset(name string) ([]Destination, error) {
 	}
 	var entries []Destination
 	for _, member := range members {
-		doc, found, err := d.library.presets().find(member)
-		switch {
-		case err != nil:
-			return nil, err
-		case found:
-			entries = append(entries, d.readPreset(doc)...)
-		case name != registries:
-			return nil, d.library.missingPreset(name)
+		if _, read := d.presets[member]; !read {
+			doc, found, err := d.library.presets().find(member)
+			switch {
+			case err != nil:
+				return nil, err
+			case found:
+				d.presets[member] = d.readPreset(doc)
+			case name != registries:
+				return nil, d.library.missingPreset(name)
+			}
 		}
+		entries = append(entries, d.presets[member]...)
 	}
 	return entries, nil
 }
 
 func (d *decoder) readPreset(doc document) []Destination {
-	entries, read := d.presets[doc.name]
-	if read {
-		return entries
-	}
-	if root := d.parse(doc); root != nil {
+	var entries []Destination
+	if file, ok := d.open(doc); ok {
 		policyFile := d.file
 		d.file, d.inPreset = doc.label, true
-		presetFields(&header{}, &entries).decode(d, "", root)
+		presetFields(&header{}, &entries).decode(d, "", file.root)
 		d.file, d.inPreset = policyFile, false
 	}
 	for i := range entries {
 		entries[i].Preset = doc.name
 	}
-	d.presets[doc.name] = entries
 	return entries
 }
 

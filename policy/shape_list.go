@@ -1,10 +1,6 @@
 package policy
 
-import (
-	"slices"
-
-	"github.com/agentrun/agentrun/policy/internal/yamltree"
-)
+import "github.com/agentrun/agentrun/policy/internal/yamltree"
 
 // list is a set of entries, which add to the parent's.
 type list[T any] struct {
@@ -50,14 +46,20 @@ func (l list[T]) decode(d *decoder, field string, n *yamltree.Node) {
 	if n.Kind != yamltree.List {
 		items = []*yamltree.Node{n}
 	}
+	l.add(d, field, items)
+}
+
+func (l list[T]) add(d *decoder, field string, items []*yamltree.Node) {
 	seen := make(map[string]bool, len(*l.target))
 	for _, entry := range *l.target {
 		seen[l.key(entry)] = true
 	}
+	done := map[*yamltree.Node]bool{} // an alias is worth decoding once
 	for _, item := range items {
-		if d.givenUp() {
-			return
+		if d.givenUp() || done[item] && !l.sequence {
+			continue
 		}
+		done[item] = true
 		for _, entry := range l.decodeItem(d, field, item) {
 			if key := l.key(entry); l.sequence || !seen[key] {
 				seen[key] = true
@@ -71,9 +73,7 @@ func (l list[T]) decode(d *decoder, field string, n *yamltree.Node) {
 // decodeItem returns nothing for an entry that is wrong.
 func (l list[T]) decodeItem(d *decoder, field string, n *yamltree.Node) []T {
 	if n.Kind == yamltree.Empty {
-		if !slices.ContainsFunc(d.problems, func(p Problem) bool { return p.Position == d.at(n) }) {
-			d.fail(n, "%s has an empty entry", field)
-		}
+		d.fail(n, "%s has an empty entry", field)
 		return nil
 	}
 	if l.expand != nil {
@@ -116,48 +116,3 @@ func (l list[T]) encode() *yamltree.Node {
 	}
 	return n
 }
-
-// endpoint is a destination: its text, or a mapping that adds HTTP rules.
-type endpoint struct{ target *Destination }
-
-// address reads and writes the destination's text, and keeps its HTTP rules.
-type address endpoint
-
-func (e endpoint) decode(d *decoder, field string, n *yamltree.Node) {
-	if n.Kind != yamltree.Map {
-		address(e).decode(d, field, n)
-		return
-	}
-	if len(n.Pairs) == 1 && n.Pairs[0].Key.Text == "preset" {
-		d.fail(n, "%s: write preset:%s, with no space after the colon", field, n.Pairs[0].Value.Text)
-		return
-	}
-	httpRuleFields(e.target).decode(d, field, n)
-	if e.target.HasHTTPRules() && e.target.Prefix.IsValid() {
-		d.fail(n, "%s: methods and paths need a host name, and %s is an address", field, e.target)
-	}
-	for _, key := range []string{"methods", "paths"} {
-		if value := n.Get(key); value != nil && value.Kind == yamltree.List && len(value.Items) == 0 {
-			d.fail(value, "%s.%s is empty, which is ambiguous: list some, or remove the key to match all", field, key)
-		}
-	}
-}
-
-func (e endpoint) encode() *yamltree.Node {
-	if e.target.HasHTTPRules() {
-		return httpRuleFields(e.target).encode()
-	}
-	return address(e).encode()
-}
-
-func (a address) decode(d *decoder, field string, n *yamltree.Node) {
-	var written string
-	text(&written, func(entry string) (string, error) {
-		parsed, err := ParseDestination(entry)
-		parsed.Methods, parsed.Paths = a.target.Methods, a.target.Paths
-		*a.target = parsed
-		return entry, err
-	}).decode(d, field, n)
-}
-
-func (a address) encode() *yamltree.Node { return yamltree.Text(a.target.String()) }

@@ -14,7 +14,6 @@ import (
 )
 
 func parseResolver(typed string) (netip.AddrPort, error) {
-	const dnsPort = 53
 	resolver, err := netip.ParseAddrPort(typed)
 	if address, addressErr := netip.ParseAddr(typed); addressErr == nil {
 		resolver, err = netip.AddrPortFrom(address, dnsPort), nil

@@ -24,6 +24,8 @@ func cleanPath(typed string) (string, error) {
 		return "", fmt.Errorf("%+q contains an invisible character", typed)
 	case typed != strings.TrimSpace(typed):
 		return "", fmt.Errorf("%q begins or ends with a space", typed)
+	case strings.Contains(typed, " /"), strings.Contains(typed, ",/"):
+		return "", fmt.Errorf("%q looks like several paths: write a list, as in [/a, /b]", typed)
 	case strings.HasPrefix(typed, "~"), strings.HasPrefix(typed, "$"):
 		return "", fmt.Errorf("%q is not an absolute path: ~ and variables are not expanded", typed)
 	case slices.Contains(strings.Split(typed, "/"), ".."):
@@ -64,6 +66,9 @@ func parseLiftedPath(typed string) (string, error) {
 func parseProgram(typed string) (string, error) {
 	if strings.Contains(typed, "/") {
 		return parsePathPattern(typed)
+	}
+	if strings.ContainsRune(typed, ' ') || strings.ContainsRune(typed, ',') && !strings.ContainsRune(typed, '{') {
+		return "", fmt.Errorf("%q is not one program's name: write a list, with no arguments, as in [npx, ssh]", typed)
 	}
 	return parseLiftedPath(typed)
 }

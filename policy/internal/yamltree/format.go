@@ -1,10 +1,10 @@
 package yamltree
 
 import (
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/goccy/go-yaml/token"
+	"unicode"
 )
 
 // lineWidth is the length beyond which a list or a mapping takes several lines.
@@ -76,6 +76,12 @@ func isPlain(text string) bool {
 		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 		return !alphanumeric && !strings.ContainsRune("/._-:", r)
 	}
-	return text != "" && !strings.ContainsFunc(text, special) &&
-		!strings.HasPrefix(text, "-") && !strings.HasPrefix(text, "..") && !token.IsNeedQuoted(text)
+	if text == "" || strings.ContainsFunc(text, special) || strings.HasSuffix(text, ":") {
+		return false
+	}
+	// Whatever else begins with a digit or punctuation could be a number or a date.
+	if first := rune(text[0]); first != '/' && !unicode.IsLetter(first) {
+		return false
+	}
+	return !slices.Contains([]string{"null", "true", "false", "yes", "no", "on", "off", "y", "n"}, strings.ToLower(text))
 }

@@ -3,13 +3,11 @@ package yamltree
 import (
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 )
 
 // maxExpandedSize bounds a document with its aliases written out.
@@ -22,45 +20,59 @@ func Parse(data []byte) (*Node, []Fault) {
 	if fault != nil {
 		return nil, []Fault{*fault}
 	}
-	tokens := lexer.Tokenize(text)
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, []Fault{syntaxFault(err)}
+	// The parser refuses this directive, though it reads what such files hold.
+	if before, after, ok := strings.Cut(text, "%YAML 1.2"); ok && (before == "" || strings.HasSuffix(before, "\n")) {
+		text = before + "%YAML 1.1" + after
 	}
-	b := builder{anchors: map[string]*Node{}}
+	b := builder{anchored: map[*yaml.Node]*Node{}}
 	root := &Node{Position: Position{1, 1}}
-	for _, document := range file.Docs {
-		if _, directive := document.Body.(*ast.DirectiveNode); directive || document.Body == nil {
-			continue
+	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return root, b.faults
+		} else if err != nil {
+			return nil, append(b.faults, syntaxFault(err, text))
 		}
-		if root.Kind != Empty {
-			b.fail(positionOf(document.Start), "a second document begins here: a file holds one")
-			break
+		switch {
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root.Kind != Empty:
+			b.fail(Position{document.Line, document.Column}, "a second document begins here: a file holds one")
+			return root, b.faults
+		default:
+			if root = b.build(document.Content[0]); b.exploded {
+				return nil, b.faults
+			}
 		}
-		root = b.build(document.Body)
 	}
-	if b.exploded {
-		return nil, b.faults
-	}
-	return root, b.faults
 }
 
-func syntaxFault(err error) Fault {
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return Fault{positionOf(syntax.GetToken()), "not valid YAML: " + syntax.GetMessage()}
+// syntaxFault adds the remedy for the slips that people make most.
+func syntaxFault(err error, text string) Fault {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return Fault{Position{1, 1}, "not valid YAML: " + err.Error()}
 	}
-	return Fault{Position{1, 1}, "not valid YAML: " + err.Error()}
+	fault := Fault{Position{max(syntax.Mark.Line, 1), max(syntax.Mark.Column, 1)}, "not valid YAML: " + syntax.Message}
+	var line string
+	if lines := strings.Split(text, "\n"); fault.Line <= len(lines) {
+		line = lines[fault.Line-1]
+	}
+	switch {
+	case strings.Contains(syntax.Message+syntax.ContextMsg, "anchor"), strings.Contains(syntax.ContextMsg, "alias"):
+		fault.Message += `; if this is a pattern that begins with *, put it in quotes, as in "*.example.org"`
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		fault.Message += "; indent with spaces, not tabs"
+	case syntax.ContextMsg != "" && syntax.ContextMark.Line > 0:
+		fault.Message += fmt.Sprintf(" %s that begins on line %d", syntax.ContextMsg, syntax.ContextMark.Line)
+	}
+	return fault
 }
 
-func positionOf(t *token.Token) Position {
-	if t == nil || t.Position == nil {
-		return Position{1, 1}
-	}
-	return Position{max(t.Position.Line, 1), max(t.Position.Column, 1)}
-}
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 type builder struct {
-	anchors  map[string]*Node
+	// anchored holds the finished nodes that an alias may name.
+	anchored map[*yaml.Node]*Node
 	faults   []Fault
 	exploded bool
 }
@@ -69,50 +81,38 @@ func (b *builder) fail(at Position, format string, args ...any) {
 	b.faults = append(b.faults, Fault{at, fmt.Sprintf(format, args...)})
 }
 
-func (b *builder) build(source ast.Node) *Node {
-	if source == nil || b.exploded {
-		return &Node{}
+func (b *builder) build(source *yaml.Node) *Node {
+	n := &Node{Position: Position{source.Line, source.Column}, size: 1}
+	if source.Style&yaml.TaggedStyle != 0 && (!strings.HasPrefix(source.Tag, "!!") || source.Tag == "!!binary") {
+		b.fail(n.Position, "the tag %s has no meaning here; if this is text, put it in quotes", source.Tag)
 	}
-	n := &Node{Position: positionOf(source.GetToken()), size: 1}
-	switch source := source.(type) {
-	case *ast.NullNode:
-	case *ast.AnchorNode:
-		n = b.build(source.Value)
-		b.anchors[source.Name.GetToken().Value] = n
-	case *ast.AliasNode:
-		name := source.Value.GetToken().Value
-		if anchored, ok := b.anchors[name]; ok {
+	switch {
+	case b.exploded, isNull(source):
+	case source.Kind == yaml.AliasNode:
+		if anchored, finished := b.anchored[source.Alias]; finished {
 			return anchored
 		}
-		b.fail(n.Position, "*%s is not an alias of an earlier anchor: if it is a pattern, write it in quotes, %q", name, "*"+name)
-	case *ast.TagNode:
-		if tag := source.Start.Value; !strings.HasPrefix(tag, "!!") || tag == "!!binary" {
-			b.fail(n.Position, "the tag %s has no meaning here", tag)
-		}
-		return b.build(source.Value)
-	case *ast.MappingKeyNode:
-		return b.build(source.Value)
-	case *ast.SequenceNode:
+		b.exploded = true
+		b.fail(n.Position, "the alias *%s is inside its own anchor", source.Value)
+	case source.Kind == yaml.SequenceNode:
 		n.Kind = List
-		for _, value := range source.Values {
+		for _, value := range source.Content {
 			item := b.build(value)
 			n.Items = append(n.Items, item)
 			b.grow(n, item)
 		}
-	case *ast.MappingNode:
-		b.fillMap(n, source.Values)
-	case *ast.MappingValueNode:
-		b.fillMap(n, []*ast.MappingValueNode{source})
-	case *ast.LiteralNode:
-		n.setText(strings.TrimRight(source.Value.Value, "\n"))
+	case source.Kind == yaml.MappingNode:
+		b.fillMap(n, source.Content)
 	default:
-		n.setText(source.GetToken().Value)
+		n.Kind, n.Text, n.size = Scalar, source.Value, 1+len(source.Value)
+		if source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+			n.Text = strings.TrimRight(n.Text, "\n")
+		}
+	}
+	if source.Anchor != "" {
+		b.anchored[source] = n
 	}
 	return n
-}
-
-func (n *Node) setText(text string) {
-	n.Kind, n.Text, n.size = Scalar, text, 1+len(text)
 }
 
 // grow counts a child into its parent, and stops an alias bomb.
@@ -124,15 +124,12 @@ func (b *builder) grow(parent, child *Node) {
 	}
 }
 
-func (b *builder) fillMap(n *Node, entries []*ast.MappingValueNode) {
+func (b *builder) fillMap(n *Node, keysAndValues []*yaml.Node) {
 	n.Kind = Map
-	if len(entries) > 0 {
-		n.Position = positionOf(entries[0].Key.GetToken())
-	}
 	var merged []*Node
-	seen := make(map[string]*Node, len(entries))
-	for _, entry := range entries {
-		key, value := b.build(entry.Key), b.build(entry.Value)
+	seen := map[string]*Node{}
+	for entry := range slices.Chunk(keysAndValues, 2) {
+		key, value := b.build(entry[0]), b.build(entry[1])
 		b.grow(n, key)
 		b.grow(n, value)
 		first, duplicate := seen[key.Text]
@@ -145,7 +142,7 @@ func (b *builder) fillMap(n *Node, entries []*ast.MappingValueNode) {
 		case duplicate:
 			b.fail(key.Position, "duplicate key %q: it is already on line %d", key.Text, first.Line)
 			continue
-		case !entry.Key.IsMergeKey():
+		case key.Text != "<<":
 			n.Pairs = append(n.Pairs, Pair{key, value})
 		case value.Kind == List:
 			merged = value.Items

@@ -4,7 +4,6 @@ import (
 	"embed"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,11 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/agentrun/agentrun/internal/atomicfile"
 )
-
-// maxFileSize is the most that a policy or a preset may take.
-const maxFileSize = 1 << 20
 
 //go:embed builtin
 var builtins embed.FS
@@ -117,55 +113,26 @@ func (s shelf) names() ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-func (d *decoder) read(doc document) ([]byte, error) {
-	if doc.builtIn() {
-		return builtins.ReadFile(doc.path)
+// write replaces the folder's document of that name, under whichever extension it has.
+func (s shelf) write(name string, data []byte, mode fs.FileMode) (string, error) {
+	if s.dir == "" {
+		return "", errors.New("there is no policy folder to write to")
 	}
-	flags := os.O_RDONLY
-	if !d.reviewing {
-		flags |= unix.O_NONBLOCK // or a FIFO would hang the container's start
+	if err := os.MkdirAll(s.dir, 0o755); err != nil {
+		return "", err
 	}
-	file, err := os.OpenFile(doc.path, flags, 0)
+	older, err := s.files(name)
 	if err != nil {
-		return nil, unreadable(err)
+		return "", err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, unreadable(err)
+	file := filepath.Join(s.dir, name+".yaml")
+	if err := atomicfile.WriteDurable(file, data, mode); err != nil {
+		return "", err
 	}
-	if piped := d.reviewing && info.Mode().Type() == fs.ModeNamedPipe; !piped {
-		if !info.Mode().IsRegular() {
-			return nil, errors.New("not a regular file")
-		}
-		if err := checkProtected(doc, info); err != nil && !d.reviewing {
-			return nil, err
-		} else if err != nil {
-			d.warnings = append(d.warnings, Problem{Position{File: doc.label}, "no container will start from this file, since " + err.Error()})
+	for _, other := range older {
+		if other != file {
+			err = errors.Join(err, os.Remove(other))
 		}
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	if len(data) > maxFileSize {
-		return nil, errors.New("the file is larger than 1 MiB")
-	}
-	d.sources = append(d.sources, doc.path)
-	return data, nil
-}
-
-// unreadable rewords the errors that engines would take for a fault of the
-// container's program; see [Refusal].
-func unreadable(err error) error {
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("the file is missing")
-	case errors.Is(err, fs.ErrPermission):
-		return errors.New("this user may not read the file")
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("the file can't be read: %w", err)
+	return file, err
 }

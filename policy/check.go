@@ -1,0 +1,140 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Report is what [Library.Check] found.
+type Report struct {
+	Errors []Problem `json:"errors"`
+	// Warnings are about rules that weaken the sandbox or can never match.
+	Warnings []Problem `json:"warnings"`
+}
+
+// Check reviews a policy, given as for [Library.Load]. A file that anyone can
+// write draws a warning here, since it may be on its way to [Library.Install].
+func (l Library) Check(nameOrPath string) Report {
+	d := newDecoder(l)
+	d.reviewing = true
+	if doc, err := l.locate(nameOrPath); err != nil {
+		d.failAt(Position{File: nameOrPath}, "%v", err)
+	} else if p := d.resolve(d.lineage(doc)); d.failures == 0 {
+		d.review(p)
+	}
+	return Report{
+		Errors:   append([]Problem{}, inFileOrder(d.problems)...),
+		Warnings: append([]Problem{}, inFileOrder(d.warnings)...),
+	}
+}
+
+func (d *decoder) warn(at Position, format string, args ...any) {
+	d.warnings = append(d.warnings, Problem{at, fmt.Sprintf(format, args...)})
+}
+
+// warnIf warns about a field that holds one value.
+func (d *decoder) warnIf(condition bool, field, message string) {
+	if condition {
+		d.warn(d.origins[origin{field: field}], "%s: %s", field, message)
+	}
+}
+
+// warnEach warns about the entries of a list for which why returns a reason.
+func (d *decoder) warnEach(field string, entries []string, why func(entry string) string) {
+	for i, entry := range entries {
+		if reason := why(entry); reason != "" {
+			d.warn(d.where(field, i), "%s: %s %s", field, entry, reason)
+		}
+	}
+}
+
+func always(reason string) func(string) string { return func(string) string { return reason } }
+
+func (d *decoder) review(p *Policy) {
+	if !p.Hardened() {
+		d.warnIf(true, "hardening", "the container runs as it would under runc, with none of agentrun's protections")
+		return
+	}
+	d.reviewFilesystem(p)
+	d.reviewProcess(p)
+	d.reviewNetwork(p)
+	d.reviewCredentials(p)
+	d.warnIf(p.Session.Keep == KeepNever && len(p.Filesystem.Overlay)+len(p.Filesystem.Copy) == 0,
+		"session.keep", "there is no session without filesystem.overlay or copy, so writes to a bind mount stay")
+}
+
+// beatenBy returns a reason for a path that lies under a stronger field's entry.
+func beatenBy(field string, stronger []string) func(string) string {
+	return func(entry string) string {
+		for _, pattern := range stronger {
+			below := strings.TrimSuffix(pattern, "/") + "/**"
+			if entry == pattern || doublestar.MatchUnvalidated(below, entry) && !strings.Contains(entry, "**") {
+				return fmt.Sprintf("has no effect: %s has %s", field, pattern)
+			}
+		}
+		return ""
+	}
+}
+
+func gluedStars(entry string) string {
+	if slices.ContainsFunc(strings.Split(entry, "/"), func(part string) bool { return part != "**" && strings.Contains(part, "**") }) {
+		return "matches in one directory only: ** must stand alone between slashes, as in /**/*.pem"
+	}
+	return ""
+}
+
+func (d *decoder) reviewFilesystem(p *Policy) {
+	f := &p.Filesystem
+	d.warnEach("filesystem.unmask", f.Unmask, always("is hidden by default, and becomes readable"))
+	d.warnEach("filesystem.unprotect", f.Unprotect, always("becomes writable, and what the sandbox writes there may run on the host"))
+	d.warnEach("filesystem.host_paths", f.HostPaths, always("may be mounted, which may expose the host"))
+	d.warnEach("filesystem.devices", f.Devices, func(entry string) string {
+		if !strings.HasPrefix(entry, "/dev/") {
+			return "is not in /dev, and is unlikely to match a device"
+		}
+		return "exposes its driver to the sandbox"
+	})
+
+	masked := beatenBy("filesystem.masked", f.Masked)
+	d.warnEach("filesystem.read_write", f.ReadWrite, masked)
+	d.warnEach("filesystem.read_write", f.ReadWrite, beatenBy("filesystem.read_only", f.ReadOnly))
+	d.warnEach("filesystem.read_write", f.ReadWrite, beatenBy("process.allow_exec, which is read-only,", p.Process.AllowExec))
+	d.warnEach("filesystem.read_only", f.ReadOnly, masked)
+	d.warnEach("filesystem.unmask", f.Unmask, masked)
+	d.warnEach("filesystem.unprotect", f.Unprotect, beatenBy("filesystem.read_only", f.ReadOnly))
+	d.warnEach("process.allow_exec", p.Process.AllowExec, masked)
+
+	d.warnEach("filesystem.read_write", f.ReadWrite, gluedStars)
+	d.warnEach("filesystem.read_only", f.ReadOnly, gluedStars)
+	d.warnEach("filesystem.masked", f.Masked, gluedStars)
+	d.warnEach("process.deny_exec", p.Process.DenyExec, gluedStars)
+}
+
+func (d *decoder) reviewProcess(policy *Policy) {
+	p := &policy.Process
+	// The built-in default always loads.
+	if base, err := (Library{}).Load(defaultName); err == nil {
+		d.warnEach("process.capabilities", p.Capabilities, func(name string) string {
+			if slices.Contains(base.Process.Capabilities, name) {
+				return ""
+			}
+			return "goes beyond the default capabilities"
+		})
+	}
+	d.warnEach("process.allow_syscalls", p.AllowSyscalls, func(name string) string {
+		if slices.Contains(p.DenySyscalls, name) {
+			return "has no effect: process.deny_syscalls has it too"
+		}
+		return "is let through, which may expose more of the kernel"
+	})
+	d.warnEach("process.allow_exec", p.AllowExec, beatenBy("process.deny_exec", p.DenyExec))
+	d.warnEach("process.hooks", p.Hooks, always("runs with privilege beside the image's files"))
+	d.warnEach("process.host_namespaces", p.HostNamespaces, always("may be shared with the host"))
+	d.warnIf(!p.NoNewPrivileges, "process.no_new_privileges", "a setuid program in the image can raise its privileges")
+	d.warnIf(p.Allow32Bit, "process.allow_32bit", "the kernel's 32-bit interface is exposed too")
+	d.warnIf(p.AppArmor == AppArmorOff, "process.apparmor", "no profile of agentrun's backs up the other rules")
+	d.warnIf(p.AllowExec != nil && len(p.AllowExec) == 0, "process.allow_exec", "no program can run, not even the container's first")
+}
