@@ -116,7 +116,8 @@ func TestEachRuleDeniesWhatItsAbsenceAllows(t *testing.T) {
 func TestTheLoosestProfileDeniesWhatEnginesDeny(t *testing.T) {
 	for _, script := range []string{
 		"unshare --mount --propagation private true",
-		"unshare --mount --propagation unchanged mount -t tmpfs none " + t.TempDir(),
+		"mount -t tmpfs none /mnt",
+		"umount /mnt",
 		"true >>/proc/sysrq-trigger",
 		"true >>/proc/sys/kernel/hostname",
 		"true >>/sys/kernel/mm/transparent_hugepage/enabled",
@@ -127,11 +128,11 @@ func TestTheLoosestProfileDeniesWhatEnginesDeny(t *testing.T) {
 		fmt.Sprintf("kill -s CONT %d", os.Getpid()),
 		fmt.Sprintf("true </proc/%d/mem", os.Getpid()),
 	} {
-		if output, err := exec.Command("sh", "-c", script).CombinedOutput(); err != nil {
-			t.Errorf("without a profile, %s: %v: %s", script, err, output)
-		}
 		if got := confined(t, Rules{Tracing: true, RawSockets: true}, "("+script+") || echo denied"); got != "denied" {
 			t.Errorf("%s is allowed", script)
+		}
+		if output, err := exec.Command("sh", "-c", script).CombinedOutput(); err != nil {
+			t.Errorf("without a profile, %s: %v: %s", script, err, output)
 		}
 	}
 }
