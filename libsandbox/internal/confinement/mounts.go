@@ -1,0 +1,119 @@
+package confinement
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// Mount is a mount that the container can reach.
+type Mount struct {
+	// Point is quoted as in Go, since JSON can't hold every file name.
+	Point string `json:"point"`
+	// Restrictions are those of its options that take something away.
+	Restrictions []string `json:"restrictions,omitempty"`
+}
+
+// attribute returns the mount_setattr flag for an option that is a restriction, or else 0.
+func attribute(option string) uint64 {
+	switch option {
+	case "ro":
+		return unix.MOUNT_ATTR_RDONLY
+	case "nosuid":
+		return unix.MOUNT_ATTR_NOSUID
+	case "nodev":
+		return unix.MOUNT_ATTR_NODEV
+	case "noexec":
+		return unix.MOUNT_ATTR_NOEXEC
+	}
+	return 0
+}
+
+// RootAttributes returns the restrictions of the root mount, for mount_setattr.
+func (r *Record) RootAttributes() (attributes uint64) {
+	for _, mount := range r.Mounts {
+		if mount.Point == strconv.Quote("/") {
+			for _, option := range mount.Restrictions {
+				attributes |= attribute(option)
+			}
+		}
+	}
+	return attributes
+}
+
+func readMounts(pid int) ([]Mount, error) {
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", pid))
+	if err != nil {
+		return nil, err
+	}
+	defer table.Close()
+	entries, err := mountinfo.GetMountsFromReader(table, nil)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenFile(fmt.Sprintf("/proc/%d/root", pid), unix.O_PATH, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+
+	var mounts []Mount
+	for _, entry := range entries {
+		reachable, err := isReachable(root, entry)
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", entry.Mountpoint, err)
+		}
+		if reachable {
+			mounts = append(mounts, Mount{Point: strconv.Quote(entry.Mountpoint), Restrictions: restrictions(entry)})
+		}
+	}
+	return mounts, nil
+}
+
+// isReachable reports whether a mount's path leads to it. The table also lists
+// mounts that others cover, in an order that a restore doesn't preserve.
+func isReachable(root *os.File, entry *mountinfo.Info) (bool, error) {
+	fd, err := unix.Openat2(int(root.Fd()), "."+entry.Mountpoint, &unix.OpenHow{
+		Flags:   unix.O_PATH | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+	})
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	var stat unix.Statx_t
+	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID, &stat)
+	return stat.Mnt_id == uint64(entry.ID), err
+}
+
+func restrictions(entry *mountinfo.Info) []string {
+	var found []string
+	for option := range strings.SplitSeq(entry.Options, ",") {
+		if attribute(option) != 0 {
+			found = append(found, option)
+		}
+	}
+	for option := range strings.SplitSeq(entry.VFSOptions, ",") {
+		if entry.FSType == "proc" && (strings.HasPrefix(option, "hidepid=") || strings.HasPrefix(option, "subset=")) {
+			found = append(found, option)
+		}
+	}
+	return found
+}
+
+func (m Mount) keeps(was Mount) error {
+	for _, option := range was.Restrictions {
+		if !slices.Contains(m.Restrictions, option) {
+			return fmt.Errorf("the mount on %s is no longer %s", m.Point, option)
+		}
+	}
+	return nil
+}
