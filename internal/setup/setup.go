@@ -7,7 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/agentrun/agentrun/policy"
 )
 
 // runtimeName is the unpinned runtime. With "-NAME" added, it is the runtime
@@ -24,6 +27,24 @@ type Installation struct {
 	Flags []string
 }
 
+// NewInstallation describes this binary, with each hardened built-in policy and
+// each installed one. A policy that doesn't load is listed too: its runtime
+// then says why, and works once the file is mended.
+func NewInstallation(policies policy.Library, flags []string) (Installation, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return Installation{}, err
+	}
+	names, err := policies.Names()
+	// Whoever can start a container could pick an unhardened runtime, so it takes an installed file.
+	names = slices.DeleteFunc(names, func(name string) bool {
+		builtIn, err := policy.Library{}.Load(name)
+		_, notInstalled := os.Stat(filepath.Join(policies.Dir, name+".yaml"))
+		return err == nil && !builtIn.Hardened() && notInstalled != nil
+	})
+	return Installation{Binary: binary, Policies: names, Flags: flags}, err
+}
+
 // runtime is one entry in an engine's configuration.
 type runtime struct {
 	name string
@@ -35,9 +56,9 @@ type runtime struct {
 
 func (in Installation) runtimes() []runtime {
 	all := []runtime{{name: runtimeName, program: in.Binary}}
-	for _, policy := range in.Policies {
-		name := runtimeName + "-" + policy
-		all = append(all, runtime{name: name, policy: policy, program: filepath.Join(filepath.Dir(in.Binary), name)})
+	for _, pinned := range in.Policies {
+		name := runtimeName + "-" + pinned
+		all = append(all, runtime{name: name, policy: pinned, program: filepath.Join(filepath.Dir(in.Binary), name)})
 	}
 	return all
 }
@@ -51,6 +72,8 @@ type Engine struct {
 	ConfigPath string
 	// Reload is the command that makes a running engine read it again, if any.
 	Reload string
+	// Rootless is set if the engine reads a file of each user's own.
+	Rootless bool
 
 	// takesFlags is false for an engine that can only name a program.
 	takesFlags bool
@@ -71,7 +94,7 @@ func Engines(rootless bool) ([]Engine, error) {
 	return []Engine{
 		{
 			Name: "docker", Program: "dockerd", ConfigPath: filepath.Join(base, "docker/daemon.json"),
-			Reload: reloadDocker, takesFlags: true, merge: mergeDocker,
+			Reload: reloadDocker, Rootless: true, takesFlags: true, merge: mergeDocker,
 		},
 		{
 			Name: "containerd", Program: "containerd", ConfigPath: "/etc/containerd/config.toml",
@@ -79,7 +102,7 @@ func Engines(rootless bool) ([]Engine, error) {
 		},
 		{
 			Name: "podman", Program: "podman", ConfigPath: filepath.Join(base, "containers/containers.conf.d/agentrun.conf"),
-			merge: mergePodman,
+			Rootless: true, merge: mergePodman,
 		},
 	}, nil
 }

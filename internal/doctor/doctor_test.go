@@ -1,0 +1,75 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agentrun/agentrun/policy"
+)
+
+func TestCgroupVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		view   cgroupView
+		status Status
+		detail string
+	}{
+		{cgroupView{unified: true, controllers: []string{"cpu", "memory", "pids"}}, StatusOK, "v2"},
+		{cgroupView{controllers: []string{"cpu", "memory", "pids", "devices"}}, StatusOK, "v1"},
+		{cgroupView{controllers: []string{"cpu", "memory", "pids"}}, StatusFail, "lacks devices"},
+		{cgroupView{unified: true, controllers: []string{"cpu", "memory"}}, StatusFail, "lacks pids"},
+		{cgroupView{unified: true, controllers: []string{"cpu", "pids"}}, StatusGap, "lacks memory"},
+		{cgroupView{unified: true, rootless: true, controllers: []string{"memory", "pids"}}, StatusGap, "lacks cpu for this user"},
+		{cgroupView{rootless: true}, StatusGap, "RLIMIT_NPROC"},
+	} {
+		checkFinding(t, c.view.judge(), c.status, c.detail)
+	}
+}
+
+func TestCheckpointsNeedARecentCRIUThatPassesItsOwnCheck(t *testing.T) {
+	for _, c := range []struct {
+		script string
+		status Status
+		detail string
+	}{
+		{"", StatusGap, "not installed"},
+		{"echo Version: 3.9", StatusGap, "3.9 is too old"},
+		{"echo who knows", StatusGap, "who knows"},
+		{`echo Version: 4.1; [ "$1" != check ] || { echo no kcmp; exit 1; }`, StatusGap, "no kcmp"},
+		{"echo Version: 3.17.1", StatusOK, "criu 3.17"},
+	} {
+		dir := t.TempDir()
+		t.Setenv("PATH", dir)
+		if c.script != "" {
+			writeFile(t, filepath.Join(dir, "criu"), "#!/bin/sh\n"+c.script)
+		}
+		checkFinding(t, Host{}.checkpoints(), c.status, c.detail)
+	}
+}
+
+func TestOnlyABrokenDefaultPolicyMakesTheHostUnusable(t *testing.T) {
+	for name, status := range map[string]Status{"default": StatusFail, "team": StatusGap} {
+		dir := t.TempDir()
+		writeFile(t, filepath.Join(dir, name+".yaml"), "version: 1\nnetwrok: {}\n")
+		findings := Host{Policies: policy.Library{Dir: dir}}.policies()
+		checkFinding(t, findings[0], status, "netwrok")
+		if Usable(findings) != (status == StatusGap) {
+			t.Errorf("with a broken %s, Usable is %v", name, Usable(findings))
+		}
+	}
+}
+
+func checkFinding(t *testing.T, got Finding, status Status, detail string) {
+	t.Helper()
+	if got.Status != status || !strings.Contains(got.Detail, detail) || (got.Remedy == "") != (status == StatusOK) {
+		t.Errorf("got %+v, want %s with %q", got, status, detail)
+	}
+}
+
+func writeFile(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o755); err != nil {
+		t.Fatal(err)
+	}
+}
