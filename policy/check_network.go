@@ -79,10 +79,7 @@ func (d *decoder) reviewCredentials(p *Policy) {
 			continue
 		}
 		for _, host := range c.Inject.Hosts {
-			target := host
-			if target.Ports == (PortRange{}) {
-				target.Ports = PortRange{httpsPort, httpsPort}
-			}
+			target := overTLS(host)
 			_, denied := denialOf(target, p.Network.Deny)
 			switch {
 			case denied, p.Network.Mode == NetworkEnforce && !slices.ContainsFunc(reachable, target.overlaps):
@@ -112,13 +109,10 @@ func (i Inference) destination() Destination {
 	scheme, rest, _ := strings.Cut(i.URL, "://")
 	host, _, _ := strings.Cut(rest, "/")
 	d, _ := ParseDestination(host)
-	if d.Ports == (PortRange{}) {
-		d.Ports = PortRange{httpsPort, httpsPort}
-		if scheme == "http" {
-			d.Ports = PortRange{httpPort, httpPort}
-		}
+	if scheme == "http" && d.Ports == (PortRange{}) {
+		d.Ports = PortRange{httpPort, httpPort}
 	}
-	return d
+	return overTLS(d)
 }
 
 // denialOf finds an entry of deny that takes away all that allowed gives.

@@ -98,8 +98,8 @@ func destinations(target *[]Destination) list[Destination] {
 func httpRuleFields(d *Destination) object {
 	return object{
 		required("host", address{d}, "A name, with or without a port."),
-		optional("methods", texts(&d.Methods, parseMethod).restricting(), "The HTTP methods that match."),
-		optional("paths", texts(&d.Paths, parseURLPattern).restricting(), "The URL paths that match, with * and **."),
+		optional("methods", texts(&d.Methods, parseMethod).narrowing(), "The HTTP methods that match."),
+		optional("paths", texts(&d.Paths, parseURLPattern).narrowing(), "The URL paths that match, with * and **."),
 	}
 }
 
@@ -139,7 +139,7 @@ func inferenceFields(i *Inference) shape {
 		required("provider", choice(&i.Provider, ProviderAnthropic, ProviderOpenAI), "The API's dialect. openai covers compatible servers."),
 		optional("url", text(&i.URL, parseBaseURL), "The API's base URL. By default, the provider's own."),
 		optional("credential", text(&i.Credential, parseName), "The name of the credential to send."),
-		optional("models", texts(&i.Models, parseNonEmpty).restricting(), "The models that may be called, with * for any text. By default, all."),
+		optional("models", texts(&i.Models, parseNonEmpty).narrowing(), "The models that may be called, with * for any text. By default, all."),
 		optional("max_requests", count(&i.MaxRequests), "The most requests, counted across restarts."),
 	}
 }

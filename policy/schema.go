@@ -31,7 +31,7 @@ func (o object) schema() jsonSchema {
 		property := f.shape.schema()
 		if f.required {
 			names = append(names, f.name)
-		} else if l, ok := f.shape.(interface{ emptyMatters() bool }); !ok || !l.emptyMatters() {
+		} else if blankAdvice(f.shape) == "" {
 			property = anyOf(property, jsonSchema{"type": "null"})
 		}
 		property["description"] = f.doc

@@ -128,8 +128,8 @@ func (o object) decode(d *decoder, name string, n *yamltree.Node) {
 		}
 		field := joinField(name, pair.Key.Text)
 		if pair.Value.Kind == yamltree.Empty {
-			if l, ok := o[i].shape.(interface{ emptyMatters() bool }); ok && l.emptyMatters() {
-				d.fail(pair.Key, "%s has no value, which is ambiguous: write [] to allow nothing, or remove the key", field)
+			if advice := blankAdvice(o[i].shape); advice != "" {
+				d.fail(pair.Key, "%s has no value, which is ambiguous: %s", field, advice)
 			}
 			continue
 		}

@@ -21,11 +21,6 @@ func (e endpoint) decode(d *decoder, field string, n *yamltree.Node) {
 	if e.target.HasHTTPRules() && e.target.Prefix.IsValid() {
 		d.fail(n, "%s: methods and paths need a host name, and %s is an address", field, e.target)
 	}
-	for _, key := range []string{"methods", "paths"} {
-		if value := n.Get(key); value != nil && value.Kind == yamltree.List && len(value.Items) == 0 {
-			d.fail(value, "%s.%s is empty, which is ambiguous: list some, or remove the key to match all", field, key)
-		}
-	}
 }
 
 func (e endpoint) encode() *yamltree.Node {

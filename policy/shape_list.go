@@ -8,8 +8,10 @@ type list[T any] struct {
 	item   func(*T) shape
 	// presence is set where an empty list restricts and an absent one doesn't.
 	presence bool
-	// askIfEmpty refuses a key with no value, which could mean either.
-	askIfEmpty bool
+	// ifBlank, where a key with no value could mean all or nothing, is the advice.
+	ifBlank string
+	// nonEmpty refuses a list with no entries.
+	nonEmpty bool
 	// sequence is set for a command's arguments, which may repeat.
 	sequence bool
 	// expand, if set, may turn one written entry into several.
@@ -22,20 +24,36 @@ func texts(target *[]string, parse func(string) (string, error)) list[string] {
 
 // restricting marks a list that, once present, forbids all that it doesn't name.
 func (l list[T]) restricting() list[T] {
-	l.presence, l.askIfEmpty = true, true
+	l.presence, l.ifBlank = true, "write [] to allow nothing, or remove the key"
 	return l
 }
 
-func (l list[T]) emptyMatters() bool { return l.askIfEmpty }
+// narrowing marks a list whose absence matches everything.
+func (l list[T]) narrowing() list[T] {
+	l.nonEmpty, l.ifBlank = true, "list some, or remove the key to match all"
+	return l
+}
+
+// blankAdvice returns "" if a key of this shape may be left with no value.
+func blankAdvice(s shape) string {
+	if l, ok := s.(list[string]); ok {
+		return l.ifBlank
+	}
+	return ""
+}
 
 func (l list[T]) decode(d *decoder, field string, n *yamltree.Node) {
-	if replacement := n.Get("replace"); replacement != nil {
-		if len(n.Pairs) > 1 || replacement.Kind == yamltree.Empty {
-			d.fail(n, "%s: replace takes a list and stands alone, as in {replace: []}", field)
-			return
-		}
+	_, ofText := any(l.target).(*[]string)
+	switch replacement := n.Get("replace"); {
+	case replacement != nil && (len(n.Pairs) > 1 || replacement.Kind == yamltree.Empty):
+		d.fail(n, "%s: replace takes a list and stands alone, as in {replace: []}", field)
+		return
+	case replacement != nil:
 		*l.target, n = nil, replacement
-	} else if n.Kind == yamltree.List && len(n.Items) == 0 && len(*l.target) > 0 {
+	case ofText && n.Kind == yamltree.Map:
+		d.fail(n, "%s takes a list, or {replace: [...]}", field)
+		return
+	case n.Kind == yamltree.List && len(n.Items) == 0 && len(*l.target) > 0:
 		d.fail(n, "%s: [] would keep the parent's entries, since lists add: write {replace: []} to drop them, or remove the key", field)
 		return
 	}
@@ -45,6 +63,9 @@ func (l list[T]) decode(d *decoder, field string, n *yamltree.Node) {
 	items := n.Items
 	if n.Kind != yamltree.List {
 		items = []*yamltree.Node{n}
+	}
+	if l.nonEmpty && len(items) == 0 {
+		d.fail(n, "%s is empty, which is ambiguous: %s", field, l.ifBlank)
 	}
 	l.add(d, field, items)
 }

@@ -51,10 +51,18 @@ func (c Credential) claims() []string {
 	}
 	if c.Inject != nil {
 		for _, host := range c.Inject.Hosts {
-			claims = append(claims, "the header "+strings.ToLower(c.Inject.Header)+" for "+host.String())
+			claims = append(claims, "the header "+strings.ToLower(c.Inject.Header)+" for "+overTLS(host).String())
 		}
 	}
 	return claims
+}
+
+// overTLS gives an injection's host the port that it has if it names none.
+func overTLS(host Destination) Destination {
+	if host.Ports == (PortRange{}) {
+		host.Ports = PortRange{httpsPort, httpsPort}
+	}
+	return host
 }
 
 // checkSource returns what is wrong with a credential's from, or "".
@@ -108,9 +116,6 @@ func (d *decoder) validateInference(p *Policy, complete bool) {
 				hint = nearest.Hint(entry.Credential, names)
 			}
 			d.failAt(at, "inference: no credential is named %q: %s", entry.Credential, hint)
-		}
-		if entry.Models != nil && len(entry.Models) == 0 {
-			d.failAt(at, "inference.models is empty, which is ambiguous: list some, or remove the key to allow all")
 		}
 		same := func(other Inference) bool { return other.Provider == entry.Provider && other.URL == entry.URL }
 		if first := slices.IndexFunc(p.Inference[:i], same); first >= 0 {

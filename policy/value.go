@@ -51,7 +51,7 @@ func parseSize(typed string) (int64, error) {
 	}
 	bytes, err := units.RAMInBytes(size)
 	switch {
-	case err != nil, bytes < 0, bytes == math.MaxInt64:
+	case err != nil, bytes < 0, bytes > units.PiB:
 		return 0, fmt.Errorf("%q is not a size such as 512MiB or 4GiB", typed)
 	case bytes < units.MiB:
 		return 0, fmt.Errorf("%s is less than 1MiB: give a unit, as in 512MiB", typed)

@@ -1,0 +1,68 @@
+package policy
+
+import "testing"
+
+func TestFieldsThatContradictEachOtherAreRefused(t *testing.T) {
+	const (
+		open     = "network: {mode: open}\n"
+		fromFile = "name: a, from: {file: /k}"
+	)
+	for _, c := range []struct{ text, want string }{
+		{"process: {capabilities: NET_RAW}", "2:25: CAP_NET_RAW can get round the egress rules: it needs network.mode: open"},
+		{"process: {capabilities: NET_ADMIN}\nnetwork: {mode: learn}", "CAP_NET_ADMIN can get round"},
+		{"process: {host_namespaces: network}", "it needs network.mode: open"},
+		{"hardening: off\nselectable: true", "3:1: a policy with hardening off is never selectable"},
+		{"hardening: off\nresources: {pids: 5}", "3:1: resources would be ignored"},
+		{"extends: compat\nnetwork: {allow: a.example}", "3:1: network would be ignored, since hardening is off (built-in compat:"},
+		{"extends: strict\nhardening: off", "filesystem would be ignored"},
+		{"network: {mode: open, deny: a.example}", "network.deny would be ignored"},
+		{"network: {mode: open, allow: {host: a.example, methods: GET}}", "methods and paths would be ignored"},
+		{"network: {mode: open, uplink: host}", "network.uplink would be ignored"},
+		{"network: {mode: open, proxy: p.example}", "network.proxy would be ignored"},
+		{open + "inference: {provider: openai}", "inference would be ignored"},
+		{open + "credentials: {" + fromFile + ", inject: {hosts: a.example}}", "inject would be ignored"},
+		{"filesystem: {overlay: /w, copy: /w}", "both filesystem.copy and filesystem.overlay"},
+		{"filesystem: {overlay: /w, tmpfs: /w}", "would hide the session"},
+		{"filesystem: {tmpfs: /}", "would hide every program"},
+		{"filesystem: {masked: /}", "would hide every program"},
+		{"credentials: {" + fromFile + ", env: A}", "nothing uses it"},
+		{"credentials: {" + fromFile + ", expose: true}", "expose needs env or file"},
+		{"credentials: {" + fromFile + ", env: A, expose: true, inject: {hosts: a.example}}", "choose one"},
+		{"credentials: {" + fromFile + ", inject: {hosts: []}}", "inject.hosts is empty"},
+		{"credentials: {" + fromFile + ", inject: {hosts: 192.0.2.1}}", "inject.hosts takes names"},
+		{"credentials: {" + fromFile + ", inject: {hosts: a.example, header: Host}}", "frames the request"},
+		{"credentials: {" + fromFile + ", inject: {hosts: a.example, format: '{}', basic_user: u}}", "not both"},
+		{"credentials: {name: a, from: {}, env: A, expose: true}", "either command or file"},
+		{"credentials: {name: a, from: {file: /k, command: /c}, env: A, expose: true}", "either command or file"},
+		{"credentials: {name: a, from: {file: /k, revoke: /r}, env: A, expose: true}", "revoke needs from.command"},
+		{"credentials: {name: a, from: {command: [gh, auth]}, env: A, expose: true}", "absolute path"},
+		{"credentials: {name: a, from: {command: /bin/mint --now}, env: A, expose: true}", "without a shell"},
+		{"credentials: [{" + fromFile + ", env: A, expose: true}, {" + fromFile + ", env: B, expose: true}]", "the name a is already taken"},
+		{"credentials: [{" + fromFile + ", env: A, expose: true}, {name: b, from: {file: /k}, env: A, expose: true}]", "the variable A is already taken"},
+		{"credentials: [{" + fromFile + ", inject: {hosts: a.example}}, {name: b, from: {file: /k}, inject: {hosts: 'a.example:443'}}]", "the header authorization for a.example:443 is already taken"},
+		{"inference: {provider: openai, credential: key}", `no credential is named "key"`},
+		{"inference: [{provider: openai, models: a}, {provider: openai, models: b}]", "already has an entry"},
+	} {
+		t.Run(c.want, func(t *testing.T) { wantError(t, loadError(t, v1+c.text), c.want) })
+	}
+}
+
+func TestAnOpenNetworkAdmitsWhatCouldGetRoundRules(t *testing.T) {
+	p := loadText(t, v1+"extends: dev\nnetwork: {mode: open}\nprocess: {capabilities: {replace: [NET_RAW, NET_ADMIN]}, host_namespaces: net}")
+	wantEqual(t, p.Process.Capabilities, []string{"CAP_NET_RAW", "CAP_NET_ADMIN"})
+	wantEqual(t, p.Process.HostNamespaces, []string{"network"})
+}
+
+func TestInjectionAndInferenceHaveDefaults(t *testing.T) {
+	p := loadText(t, v1+`credentials:
+  - {name: a, from: {file: /k}, inject: {hosts: a.example}}
+  - {name: b, from: {file: /k}, inject: {hosts: a.example, header: X-Key}}
+inference: [{provider: anthropic}, {provider: openai}]`)
+	hosts := []Destination{{Host: "a.example"}}
+	wantEqual(t, p.Credentials[0].Inject, &Injection{Hosts: hosts, Header: "Authorization", Format: "Bearer {}"})
+	wantEqual(t, p.Credentials[1].Inject, &Injection{Hosts: hosts, Header: "X-Key", Format: "{}"})
+	wantEqual(t, p.Inference, []Inference{
+		{Provider: ProviderAnthropic, URL: "https://api.anthropic.com"},
+		{Provider: ProviderOpenAI, URL: "https://api.openai.com"},
+	})
+}
