@@ -1,0 +1,84 @@
+// Package seccomp decides which system calls a sandbox may make: those that
+// agentrun's allowlist, as the policy amends it, and the caller's profile both
+// allow.
+//
+// Compiling a profile is half of runc's start-up time, and libcontainer can't
+// load a compiled one. So the rules become two filters, which the kernel stacks:
+//
+//   - The early one is compiled once, cached, and loaded before libcontainer's
+//     init runs. It holds every rule, but lets through what set-up needs.
+//   - The late one is a short profile, which libcontainer compiles and loads
+//     just before the program starts. It takes those calls away again.
+//
+// Where set-up can't be foreseen, or the caller's profile needs libcontainer's
+// loader, the plain path makes the late filter the whole profile. The early one
+// then only guards the other ABIs.
+package seccomp
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/policy"
+)
+
+// Rules are a policy's system-call rules together with a caller's profile.
+type Rules struct {
+	policy *policy.Policy
+	// caller is nil if the caller sent no profile.
+	caller      *specs.LinuxSeccomp
+	allow, deny []string
+	denyMemfd   bool
+}
+
+// socketMakers can, once allowed, make a socket of any family. Some families,
+// such as vsock, leave the machine without passing the network rules.
+const socketMakers = `socket socketpair socketcall io_uring_setup`
+
+// Plan checks a policy and a caller's profile, which may be nil. It is pure and
+// quick: merging waits for [Rules.Compile], where a cache usually spares it.
+// Neither argument may change while the result is in use.
+func Plan(p *policy.Policy, caller *specs.LinuxSeccomp) (*Rules, error) {
+	if caller != nil && caller.DefaultAction == "" && len(caller.Syscalls) == 0 {
+		caller = nil // runc reads an empty profile as none
+	}
+	r := &Rules{
+		policy: p, caller: caller,
+		allow: p.Process.AllowSyscalls, deny: p.Process.DenySyscalls,
+		denyMemfd: p.Process.AllowExec != nil,
+	}
+	if !p.Hardened() {
+		return r, nil
+	}
+	if caller != nil {
+		if err := checkProfile(caller); err != nil {
+			return nil, fmt.Errorf("seccomp profile: %w", err)
+		}
+	}
+	if err := r.checkLists(); err != nil {
+		return nil, fmt.Errorf("policy %q: %w", p.Name, err)
+	}
+	return r, nil
+}
+
+func (r *Rules) checkLists() error {
+	for _, name := range r.allow {
+		if !inTables(name) {
+			return fmt.Errorf("process.allow_syscalls: %q is not a system call on amd64 or arm64", name)
+		}
+		if hasWord(socketMakers, name) && !slices.Contains(r.deny, name) && r.policy.Network.Mode != policy.NetworkOpen {
+			return fmt.Errorf("process.allow_syscalls: %s can make sockets that the network rules don't see, so it needs network.mode: open", name)
+		}
+	}
+	for _, name := range r.deny {
+		if !inTables(name) {
+			return fmt.Errorf("process.deny_syscalls: %q is not a system call on amd64 or arm64", name)
+		}
+		if hasWord(indispensableCalls, name) {
+			return fmt.Errorf("process.deny_syscalls: %s can't be denied: no container starts without it, or the kernel doesn't filter it", name)
+		}
+	}
+	return nil
+}
