@@ -13,7 +13,7 @@ func Hosts(p *policy.Policy) []string {
 	var hosts []string
 	for _, entries := range [][]policy.Destination{p.Network.Allow, p.Network.Deny} {
 		for _, entry := range entries {
-			if len(entry.Methods)+len(entry.Paths) > 0 {
+			if entry.HasHTTPRules() {
 				hosts = append(hosts, entry.Host)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +50,7 @@ func (c *counts) spend(entry policy.Inference) error {
 	if err != nil {
 		return fmt.Errorf("read the count of requests: %w", err)
 	}
-	key := strings.Join(append([]string{entry.URL}, entry.Models...), " ")
+	key := string(entry.Provider) + " " + entry.URL
 	if stored.Requests[key] >= entry.MaxRequests {
 		return fmt.Errorf("all of max_requests: %d have been used", entry.MaxRequests)
 	}

@@ -48,7 +48,7 @@ func (in *Inspector) handle(w http.ResponseWriter, r *http.Request) {
 	defer x.record()
 
 	x.injections = x.rules.injectionsFor(to)
-	if refusal == nil && len(allowed.inference) > 0 {
+	if refusal == nil && allowed.inference != nil {
 		var release func()
 		release, refusal = x.admitInference(allowed.inference)
 		defer release()

@@ -75,16 +75,6 @@ func (r *inferenceRule) serves(to target, method string, path requestPath) bool 
 		strings.Count(path.escaped, "/") == strings.Count(path.decoded, "/")
 }
 
-// unlisted returns the first of models that the entry doesn't allow, or "".
-func (r *inferenceRule) unlisted(models []string) string {
-	for _, model := range models {
-		if !emptyOrAny(r.Models, func(pattern string) bool { return matchesModel(pattern, model) }) {
-			return model
-		}
-	}
-	return ""
-}
-
 // matchesModel matches a pattern in which "*" is any text, slashes included.
 func matchesModel(pattern, model string) bool {
 	parts := strings.Split(pattern, "*")
@@ -102,9 +92,8 @@ func matchesModel(pattern, model string) bool {
 
 // admitInference reads a request's body and decides it by its models and the
 // count so far. Call release when the exchange is over, whatever the decision.
-func (x *exchange) admitInference(candidates []*inferenceRule) (release func(), refusal *denial) {
+func (x *exchange) admitInference(rule *inferenceRule) (release func(), refusal *denial) {
 	x.event.Inference = true
-	rule := candidates[0]
 	reserved, err := x.readBody()
 	release = func() { x.bodies.Release(reserved) }
 	var models []string
@@ -116,16 +105,15 @@ func (x *exchange) admitInference(candidates []*inferenceRule) (release func(), 
 	}
 	x.event.Model = models[0]
 
-	listed := slices.IndexFunc(candidates, func(r *inferenceRule) bool { return r.unlisted(models) == "" })
-	if listed < 0 {
-		return release, deny(rule.name, "the model %q is not in models: [%s]", rule.unlisted(models), strings.Join(rule.Models, ", "))
+	for _, model := range models {
+		if !emptyOrAny(rule.Models, func(pattern string) bool { return matchesModel(pattern, model) }) {
+			return release, deny(rule.name, "the model %q is not in models: [%s]", model, strings.Join(rule.Models, ", "))
+		}
 	}
-	rule = candidates[listed]
 	if err := x.counts.spend(rule.Inference); err != nil {
 		return release, deny(rule.name, "%v", err)
 	}
 
-	x.event.Rule = rule.name
 	x.usage = &usageScanner{}
 	// A credential with an inject rule for this host keeps that rule's header.
 	if rule.key != nil && !slices.ContainsFunc(x.injections, func(i injection) bool { return i.credential == rule.Credential }) {

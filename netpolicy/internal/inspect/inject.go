@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -52,7 +53,7 @@ func (i injection) appliesTo(to target) bool {
 		return false
 	}
 	return slices.ContainsFunc(i.hosts, func(d policy.Destination) bool {
-		return matchesHost(d.Host, to.host) && matchesPort(d.Ports, to.port, to.port == 443)
+		return matchesHost(d.Host, to.host) && cmp.Or(d.Ports.First, 443) == to.port
 	})
 }
 

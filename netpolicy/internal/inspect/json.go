@@ -24,11 +24,13 @@ func (v jsonValue) text() string {
 	return text
 }
 
-// elements yields an array's values, and nothing for another type.
-func (v jsonValue) elements() iter.Seq[jsonValue] {
+// asList yields an array's values, nothing for null, and any other value itself.
+func (v jsonValue) asList() iter.Seq[jsonValue] {
 	return func(yield func(jsonValue) bool) {
 		if len(v) > 0 && v[0] == '[' {
 			v.children(yield)
+		} else if len(v) > 0 && string(v) != "null" {
+			yield(v)
 		}
 	}
 }

@@ -28,9 +28,8 @@ func deny(rule, format string, args ...any) *denial {
 type verdict struct {
 	rule string
 	path requestPath
-	// inference holds the entries that serve this path. The request's model
-	// picks one of them.
-	inference []*inferenceRule
+	// inference is the entry that serves this path, and has yet to judge the body.
+	inference *inferenceRule
 }
 
 // judgePort refuses a port that a plain entry opened beside a host's rules,
@@ -71,10 +70,11 @@ func (rs *ruleSet) judge(to target, r *http.Request) (verdict, *denial) {
 	}
 	for _, rule := range rs.inference {
 		if rule.serves(to, r.Method, path) {
-			allowed.inference = append(allowed.inference, rule)
+			allowed.rule, allowed.inference = rule.name, rule
+			return allowed, nil
 		}
 	}
-	if len(allowed.inference) > 0 || len(limits) == 0 {
+	if len(limits) == 0 {
 		return allowed, nil
 	}
 	for _, rule := range rs.allow {

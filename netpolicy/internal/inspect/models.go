@@ -39,7 +39,7 @@ func requestedModels(r *http.Request, body []byte) ([]string, error) {
 	// Routers take fallbacks, and some tools run a model of their own.
 	values := []jsonValue{fields["model"]}
 	for _, list := range []string{"models", "fallbacks", "tools"} {
-		for item := range fields[list].elements() {
+		for item := range fields[list].asList() {
 			if item.isObject() {
 				nested, err := modelFields(item)
 				if err != nil {

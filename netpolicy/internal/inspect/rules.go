@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -64,7 +63,7 @@ func compile(p *policy.Policy, credentials map[string]string) (*ruleSet, error) 
 func httpRules(field string, entries []policy.Destination) []httpRule {
 	var rules []httpRule
 	for _, entry := range entries {
-		if len(entry.Methods)+len(entry.Paths) == 0 {
+		if !entry.HasHTTPRules() {
 			continue
 		}
 		rule := httpRule{Destination: entry, name: field + " " + describe(entry)}
@@ -79,12 +78,7 @@ func httpRules(field string, entries []policy.Destination) []httpRule {
 
 // describe writes an entry as a policy file would.
 func describe(entry policy.Destination) string {
-	text := "{host: " + entry.Host
-	if ports := entry.Ports; ports.First != ports.Last {
-		text += fmt.Sprintf(":%d-%d", ports.First, ports.Last)
-	} else if ports.First != 0 {
-		text += fmt.Sprintf(":%d", ports.First)
-	}
+	text := "{host: " + entry.String()
 	if len(entry.Methods) > 0 {
 		text += ", methods: [" + strings.Join(entry.Methods, ", ") + "]"
 	}
@@ -104,12 +98,8 @@ func matchesHost(pattern, host string) bool {
 	return host == pattern
 }
 
-// matchesPort reports whether ports has port, or gives the default if it is empty.
-func matchesPort(ports policy.PortRange, port uint16, byDefault bool) bool {
-	if ports == (policy.PortRange{}) {
-		return byDefault
-	}
-	return ports.First <= port && port <= ports.Last
+func hasPort(ranges []policy.PortRange, port uint16) bool {
+	return slices.ContainsFunc(ranges, func(r policy.PortRange) bool { return r.Contains(port) })
 }
 
 func isWebPort(port uint16) bool { return port == 80 || port == 443 }
@@ -117,7 +107,7 @@ func isWebPort(port uint16) bool { return port == 80 || port == 443 }
 // reaches reports whether the rule is for this host and port. An entry
 // without a port is for 80 and 443.
 func (r httpRule) reaches(host string, port uint16) bool {
-	return matchesHost(r.Host, host) && matchesPort(r.Ports, port, isWebPort(port))
+	return matchesHost(r.Host, host) && hasPort(r.AllowedPorts(), port)
 }
 
 func (r httpRule) allows(to target, method, path string) bool {
@@ -127,7 +117,7 @@ func (r httpRule) allows(to target, method, path string) bool {
 
 // guards is reaches for a deny rule, which without a port is for every port.
 func (r httpRule) guards(host string, port uint16) bool {
-	return matchesHost(r.Host, host) && matchesPort(r.Ports, port, true)
+	return matchesHost(r.Host, host) && hasPort(r.DeniedPorts(), port)
 }
 
 func (r httpRule) denies(to target, method, path string) bool {

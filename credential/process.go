@@ -1,0 +1,81 @@
+package credential
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/opencontainers/runc/libcontainer/system"
+	"golang.org/x/sys/unix"
+)
+
+// process names a process for good: a pid alone may be used again.
+type process struct {
+	PID       int    `json:"pid"`
+	StartTime uint64 `json:"start_time"`
+}
+
+func identify(pid int) (process, error) {
+	stat, err := system.Stat(pid)
+	return process{PID: pid, StartTime: stat.StartTime}, err
+}
+
+// open returns a pidfd, or os.ErrProcessDone.
+func (p process) open() (int, error) {
+	pidfd, err := unix.PidfdOpen(p.PID, 0)
+	if err == nil {
+		var now process
+		if now, err = identify(p.PID); err == nil && now == p && !hasExited(pidfd) {
+			return pidfd, nil
+		}
+		_ = unix.Close(pidfd)
+	}
+	// EINVAL means that the pid is now a thread's.
+	if err == nil || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, fs.ErrNotExist) {
+		return -1, os.ErrProcessDone
+	}
+	return -1, fmt.Errorf("watch process %d: %w", p.PID, err)
+}
+
+func hasExited(pidfd int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+	return ready > 0
+}
+
+// alive errs on the side of true, since false gets a credential revoked.
+func (p process) alive() bool {
+	pidfd, err := p.open()
+	if err == nil {
+		_ = unix.Close(pidfd)
+	}
+	return !errors.Is(err, os.ErrProcessDone)
+}
+
+// await sends the process a signal, unless that is zero, and waits until it
+// has exited or ctx is done.
+func (p process) await(ctx context.Context, signal unix.Signal) error {
+	pidfd, err := p.open()
+	if errors.Is(err, os.ErrProcessDone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if signal != 0 {
+		_ = unix.PidfdSendSignal(pidfd, signal, nil, 0)
+	}
+	// Go's poller takes a non-blocking descriptor, and Close then ends the wait.
+	err = unix.SetNonblock(pidfd, true)
+	file := os.NewFile(uintptr(pidfd), "pidfd")
+	defer file.Close()
+	if err != nil {
+		return err
+	}
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	return conn.Read(func(fd uintptr) bool { return hasExited(int(fd)) })
+}
