@@ -25,7 +25,7 @@ GOLANGCI_LINT ?= golangci-lint
 # Debian packages, as scripts/install-packages takes them. Files in mk/ may add to these lists.
 BUILD_PACKAGES := gcc libc6-dev libseccomp-dev pkg-config:pkg-config
 DEMO_PACKAGES := busybox:busybox-static iproute2 jq
-TEST_PACKAGES := $(DEMO_PACKAGES) dockerd:docker.io runc:runc git iptables mmdebstrap
+TEST_PACKAGES := $(DEMO_PACKAGES) dockerd:docker.io runc:runc git iptables mmdebstrap procps
 
 # The Go packages whose tests run real containers, for `make test`.
 INTEGRATION_SUITES := ./tests/rig ./integration

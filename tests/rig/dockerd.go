@@ -1,14 +1,12 @@
 package rig
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"syscall"
 )
 
 // The daemon keeps its usual socket and state folders, which are the world's
@@ -62,38 +60,17 @@ func dockerdConfig() map[string]any {
 			{"base": "203.0.113.128/25", "size": 28},
 		},
 		"shutdown-timeout": 1,
+		"experimental":     inGuest(), // For `docker checkpoint`.
 	}
 }
 
 var startDockerd = sync.OnceValue(func() error {
-	configPath, logPath := filepath.Join(dockerDir(), "daemon.json"), filepath.Join(dockerDir(), "log")
-	config, err := json.Marshal(dockerdConfig())
-	if err != nil {
+	config := filepath.Join(dockerDir(), "daemon.json")
+	if err := errors.Join(writeJSON(config, dockerdConfig()), os.Mkdir(filepath.Join(dockerDir(), "policies"), 0o755)); err != nil {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Join(dockerDir(), "policies"), 0o755), os.WriteFile(configPath, config, 0o644)); err != nil {
-		return err
-	}
-	log, err := os.Create(logPath)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	daemon := exec.Command("dockerd", "--config-file", configPath)
-	daemon.Stdout, daemon.Stderr = log, log
-	if err := daemon.Start(); err != nil {
-		return err
-	}
-	AtExit(func() {
-		// The world's end kills whatever a failure here leaves.
-		_ = daemon.Process.Signal(syscall.SIGTERM)
-		_ = daemon.Wait()
-	})
-	if !poll(func() bool { return dockerCommand("version").Run() == nil }) {
-		said, _ := os.ReadFile(logPath)
-		return fmt.Errorf("dockerd didn't come up:\n%s", said)
-	}
-	return nil
+	_, err := startDaemon(exec.Command("dockerd", "--config-file", config), func() bool { return dockerCommand("version").Run() == nil })
+	return err
 })
 
 // importImage makes an image of a folder, with the probe added.

@@ -40,7 +40,8 @@ const (
 )
 
 // Main runs a package's tests in a new world, and exits. The fetch functions
-// run first and outside it, where they can reach a package registry.
+// run first and outside it, where they can reach a package registry. If one
+// fails, the tests that need its work must call Missing.
 func Main(m *testing.M, fetch ...func() error) {
 	flag.Parse()
 	var code int
@@ -69,9 +70,12 @@ func runOutside(fetch []func() error) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, remove()) }()
-	for _, step := range append([]func() error{installPrograms}, fetch...) {
+	if err := installPrograms(); err != nil {
+		return 0, err
+	}
+	for _, step := range fetch {
 		if err := step(); err != nil {
-			return 0, err
+			fmt.Fprintln(os.Stderr, "rig:", err)
 		}
 	}
 

@@ -17,3 +17,12 @@ func Runc(t testing.TB) string {
 	Require(t, path)
 	return path
 }
+
+// NewRunc is NewRuntime for that runc, to compare with. It takes no policy.
+func NewRunc(t testing.TB) *Runtime {
+	t.Helper()
+	r := newRuntime(t, TempDir(t))
+	r.Binary, r.flags = Runc(t), []string{"--root", r.Root}
+	t.Cleanup(r.cleanUp)
+	return r
+}

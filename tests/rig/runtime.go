@@ -32,16 +32,6 @@ func NewRuntime(t testing.TB) *Runtime {
 	return r
 }
 
-// NewRunc returns the runc on the PATH, to compare with. It takes no policy.
-func NewRunc(t testing.TB) *Runtime {
-	t.Helper()
-	Require(t, "runc")
-	r := newRuntime(t, TempDir(t))
-	r.Binary, r.flags = "runc", []string{"--root", r.Root}
-	t.Cleanup(r.cleanUp)
-	return r
-}
-
 func newRuntime(t testing.TB, dir string) *Runtime {
 	return &Runtime{
 		Binary:    Binary(),

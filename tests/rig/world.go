@@ -89,7 +89,13 @@ func seal() error {
 	if err := mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
 		return err
 	}
-	for _, dir := range []string{"/run", "/var/log"} {
+	// Images hold devices and setuid programs, whatever /tmp is mounted with.
+	for _, flags := range []uintptr{unix.MS_BIND, unix.MS_BIND | unix.MS_REMOUNT} {
+		if err := mount(WorldDir(), WorldDir(), "", flags, ""); err != nil {
+			return err
+		}
+	}
+	for _, dir := range []string{"/run", "/var/log", "/dev/shm"} {
 		if err := mount("tmpfs", dir, "tmpfs", 0, "mode=755"); err != nil {
 			return err
 		}
@@ -107,6 +113,7 @@ func seal() error {
 		os.RemoveAll("/etc/agentrun"), // This machine's policies have no say in a test.
 		replaceFile("/etc/resolv.conf", "nameserver "+DNSAddress+"\n"),
 		replaceFile("/etc/hosts", "127.0.0.1 localhost world\n::1 localhost\n"),
+		os.Chmod("/dev/shm", 0o777|os.ModeSticky),
 		mountDefaultDataDir(),
 		unix.Sethostname([]byte("world")),
 		netlink.LinkSetUp(loopback),
