@@ -107,7 +107,7 @@ func (in *Inspector) SetPolicy(p *policy.Policy, roots []byte) error {
 	if err != nil {
 		return err
 	}
-	rules.transport = in.newTransport(roots)
+	rules.transport = in.newTransport(p.Network.Proxy, roots)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()

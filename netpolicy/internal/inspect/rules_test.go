@@ -207,3 +207,14 @@ func TestANewPolicyCannotInspectAHostBeyondTheAuthority(t *testing.T) {
 		t.Errorf("got %v; want an error that names the host, and the old rules kept", err)
 	}
 }
+
+func TestPlainHTTPGoesToTheProxyAsARequest(t *testing.T) {
+	h := newHarness(t, readOnlyPolicy+"  proxy: http://user:password@proxy.test:3128\n", nil)
+	for url, want := range map[string]string{"http://other.test/a": "http://other.test/a", "https://api.test/v1/a": "/v1/a"} {
+		h.do("GET", url, "")
+		got := h.seenOnce()
+		if got.RequestURI != want || (got.Header.Get("Proxy-Authorization") != "") != (want == url) {
+			t.Errorf("%s went out as %s %v", url, got.RequestURI, got.Header)
+		}
+	}
+}

@@ -7,19 +7,25 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/agentrun/agentrun/internal/gatekeys"
 	"github.com/agentrun/agentrun/policy"
 )
 
+// ProxyHost is the name under which [Config.Dial] is asked for a connection to
+// network.proxy itself.
+const ProxyHost = "proxy.invalid"
+
 // LoadRoots returns, as PEM, the authorities that servers are verified
 // against: this host's and network.trust_ca. The gate has no files, so this
-// runs outside it. It returns nil for a policy that inspects no host.
+// runs outside it. It returns nil if the gate makes no TLS connection.
 func LoadRoots(p *policy.Policy) ([]byte, error) {
-	if len(gatekeys.Hosts(p)) == 0 {
+	if len(gatekeys.Hosts(p)) == 0 && !strings.HasPrefix(p.Network.Proxy, "https://") {
 		return nil, nil
 	}
 	roots := gatekeys.HostRoots()
@@ -36,10 +42,11 @@ func LoadRoots(p *policy.Policy) ([]byte, error) {
 	return roots, nil
 }
 
-func (in *Inspector) newTransport(roots []byte) *http.Transport {
+func (in *Inspector) newTransport(proxy string, roots []byte) *http.Transport {
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(roots)
 	return &http.Transport{
+		Proxy:                  proxyForPlainHTTP(proxy),
 		DialContext:            in.dial,
 		TLSClientConfig:        &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    headerTimeout,
@@ -52,6 +59,21 @@ func (in *Inspector) newTransport(roots []byte) *http.Transport {
 		IdleConnTimeout:        time.Minute,
 		// Every request to a host shares one HTTP/2 connection, so a dead one must be noticed.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
+	}
+}
+
+// proxyForPlainHTTP hands plain requests to the proxy as requests, since most
+// proxies refuse a tunnel to port 80. For the rest, Dial makes a tunnel.
+func proxyForPlainHTTP(proxy string) func(*http.Request) (*url.URL, error) {
+	return func(r *http.Request) (*url.URL, error) {
+		if proxy == "" || r.URL.Scheme != "http" || r.Header.Get("Upgrade") != "" {
+			return nil, nil
+		}
+		configured, err := url.Parse(proxy)
+		if err != nil {
+			return nil, err
+		}
+		return &url.URL{Scheme: "http", User: configured.User, Host: ProxyHost}, nil
 	}
 }
 
