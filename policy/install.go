@@ -81,7 +81,7 @@ func (l Library) copyParents(layers []layer, mode fs.FileMode) (own []byte, copi
 	}
 	// target is the parent's path within the folder, unless it goes by name.
 	var target string
-	if extends := layers[outside-1].root.Get("extends"); extends != nil && isPath(extends.Text) {
+	if extends := layers[outside-1].root.Get("extends"); extends != nil && IsPath(extends.Text) {
 		target = filepath.Base(layers[outside].path)
 	}
 	for _, parent := range slices.Backward(layers[1:outside]) {

@@ -28,9 +28,8 @@ func (l Library) policies() shelf { return shelf{l.Dir, "builtin"} }
 // Names lists the policies in the folder and the built-ins, in order.
 func (l Library) Names() ([]string, error) { return l.policies().names() }
 
-// Load resolves a policy. Its argument is a path if it has a slash or ends in
-// .yaml, .yml or .json, and a name otherwise. What is wrong with the files
-// comes as an [*InvalidError].
+// Load resolves a policy. [IsPath] says how its argument is read. What is
+// wrong with the files comes as an [*InvalidError].
 func (l Library) Load(nameOrPath string) (*Policy, error) {
 	doc, err := l.locate(nameOrPath)
 	if err != nil {
@@ -45,7 +44,7 @@ func (l Library) Load(nameOrPath string) (*Policy, error) {
 }
 
 func (l Library) locate(nameOrPath string) (document, error) {
-	if isPath(nameOrPath) {
+	if IsPath(nameOrPath) {
 		return documentAt(nameOrPath)
 	}
 	name, err := parseName(nameOrPath)
@@ -97,7 +96,7 @@ func (d *decoder) lineage(doc document) []layer {
 
 func (l Library) parent(descendants []layer, extends string) (document, error) {
 	child := descendants[len(descendants)-1].document
-	if isPath(extends) {
+	if IsPath(extends) {
 		return parentAt(child, extends)
 	}
 	// A built-in means the same on every host, and a file that stands in for

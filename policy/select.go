@@ -42,7 +42,7 @@ func (l Library) choose(pinned, asked string) (*Policy, error) {
 		return p, err
 	case asked == "":
 		return l.Load(defaultName)
-	case isPath(asked):
+	case IsPath(asked):
 		return nil, fmt.Errorf(`the annotation %s takes a name, and %q is a path: add the file with "agentrun policy install"`, Annotation, asked)
 	}
 	p, err := l.Load(asked)

@@ -39,8 +39,9 @@ func (doc document) builtIn() bool { return !filepath.IsAbs(doc.path) }
 
 func extensions() []string { return []string{".yaml", ".yml", ".json"} }
 
-// isPath tells a file's path from a policy's name.
-func isPath(nameOrPath string) bool {
+// IsPath tells a file's path from a policy's name: a path has a slash, or ends
+// in .yaml, .yml or .json.
+func IsPath(nameOrPath string) bool {
 	return strings.Contains(nameOrPath, "/") || slices.Contains(extensions(), strings.ToLower(path.Ext(nameOrPath)))
 }
 
