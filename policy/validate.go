@@ -52,6 +52,7 @@ func (d *decoder) validate(p *Policy) {
 	// An entry that was dropped as wrong may be the one that another refers to.
 	complete := !d.dropped["credentials"] && !d.dropped["inference"]
 	d.validateSessionPaths(&p.Filesystem)
+	d.validateDeniedSyscalls(p.Process.DenySyscalls)
 	if p.Network.Mode == NetworkOpen {
 		d.validateOpenNetwork(p)
 	} else {
@@ -92,11 +93,28 @@ func (d *decoder) validateSessionPaths(f *Filesystem) {
 	}
 }
 
+func (d *decoder) validateDeniedSyscalls(names []string) {
+	for i, name := range names {
+		switch at := d.where("process.deny_syscalls", i); name {
+		case "close", "execve", "openat", "write":
+			d.failAt(at, "%s can't be denied: starting the container's program needs it", name)
+		case "uprobe", "uretprobe":
+			d.failAt(at, "%s can't be denied: the kernel doesn't filter it", name)
+		}
+	}
+}
+
 // validateFilteredNetwork refuses what could get round the egress rules.
 func (d *decoder) validateFilteredNetwork(p *Process) {
 	for i, name := range p.Capabilities {
 		if name == "CAP_NET_RAW" || name == "CAP_NET_ADMIN" {
 			d.failAt(d.where("process.capabilities", i), "%s can get round the egress rules: it needs network.mode: open", name)
+		}
+	}
+	for i, name := range p.AllowSyscalls {
+		makesSockets := slices.Contains([]string{"socket", "socketpair", "socketcall", "io_uring_setup"}, name)
+		if makesSockets && !slices.Contains(p.DenySyscalls, name) {
+			d.failAt(d.where("process.allow_syscalls", i), "%s can make packet and vsock sockets, which get round the egress rules: it needs network.mode: open", name)
 		}
 	}
 	if i := slices.Index(p.HostNamespaces, "network"); i >= 0 {

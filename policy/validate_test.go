@@ -11,6 +11,8 @@ func TestFieldsThatContradictEachOtherAreRefused(t *testing.T) {
 		{"process: {capabilities: NET_RAW}", "2:25: CAP_NET_RAW can get round the egress rules: it needs network.mode: open"},
 		{"process: {capabilities: NET_ADMIN}\nnetwork: {mode: learn}", "CAP_NET_ADMIN can get round"},
 		{"process: {host_namespaces: network}", "it needs network.mode: open"},
+		{"process: {allow_syscalls: socket}", "2:27: socket can make packet and vsock sockets"},
+		{"process: {deny_syscalls: execve}", "2:26: execve can't be denied"},
 		{"hardening: off\nselectable: true", "3:1: a policy with hardening off is never selectable"},
 		{"hardening: off\nresources: {pids: 5}", "3:1: resources would be ignored"},
 		{"extends: compat\nnetwork: {allow: a.example}", "3:1: network would be ignored, since hardening is off (built-in compat:"},
