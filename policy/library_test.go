@@ -17,7 +17,12 @@ const v1 = "version: 1\n"
 // folder returns a library whose folder holds the given files.
 func folder(t testing.TB, files map[string]string) Library {
 	t.Helper()
-	dir := t.TempDir()
+	// t.TempDir would put the test's name in every message, where a test might find it.
+	top, err := os.MkdirTemp("", "agentrun")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(top)) })
+	dir := filepath.Join(top, "policies")
+	must(t, os.Mkdir(dir, 0o755))
 	for name, content := range files {
 		file := filepath.Join(dir, name)
 		must(t, os.MkdirAll(filepath.Dir(file), 0o755))

@@ -85,3 +85,8 @@ func TestFilesAsPeopleSaveThemMeanTheSame(t *testing.T) {
 		})
 	}
 }
+
+func TestJSONMayEscapeAnEmoji(t *testing.T) {
+	p := loadText(t, `{"version": 1, "filesystem": {"masked": ["/\ud83d\ude00", "/\\ud83d"]}}`)
+	wantEqual(t, p.Filesystem.Masked, []string{"/😀", `/\ud83d`})
+}

@@ -20,10 +20,7 @@ func Parse(data []byte) (*Node, []Fault) {
 	if fault != nil {
 		return nil, []Fault{*fault}
 	}
-	// The parser refuses this directive, though it reads what such files hold.
-	if before, after, ok := strings.Cut(text, "%YAML 1.2"); ok && (before == "" || strings.HasSuffix(before, "\n")) {
-		text = before + "%YAML 1.1" + after
-	}
+	text = forParser(text)
 	b := builder{anchored: map[*yaml.Node]*Node{}}
 	root := &Node{Position: Position{1, 1}}
 	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
@@ -44,28 +41,6 @@ func Parse(data []byte) (*Node, []Fault) {
 			}
 		}
 	}
-}
-
-// syntaxFault adds the remedy for the slips that people make most.
-func syntaxFault(err error, text string) Fault {
-	syntax, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		return Fault{Position{1, 1}, "not valid YAML: " + err.Error()}
-	}
-	fault := Fault{Position{max(syntax.Mark.Line, 1), max(syntax.Mark.Column, 1)}, "not valid YAML: " + syntax.Message}
-	var line string
-	if lines := strings.Split(text, "\n"); fault.Line <= len(lines) {
-		line = lines[fault.Line-1]
-	}
-	switch {
-	case strings.Contains(syntax.Message+syntax.ContextMsg, "anchor"), strings.Contains(syntax.ContextMsg, "alias"):
-		fault.Message += `; if this is a pattern that begins with *, put it in quotes, as in "*.example.org"`
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		fault.Message += "; indent with spaces, not tabs"
-	case syntax.ContextMsg != "" && syntax.ContextMark.Line > 0:
-		fault.Message += fmt.Sprintf(" %s that begins on line %d", syntax.ContextMsg, syntax.ContextMark.Line)
-	}
-	return fault
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
