@@ -1,0 +1,208 @@
+package mounts
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/thread"
+)
+
+// sealer applies an expansion from inside the container's mount namespace.
+type sealer struct {
+	*expansion
+	// proc is the host's /proc.
+	proc *os.File
+}
+
+// Seal applies the rules in the mount namespace of the parked init with this
+// pid. The spec is the one that it was started from. Sealing twice adds only
+// what the first time had no file for.
+//
+// A spec's own mounts can't carry these rules: libcontainer opens their sources
+// by name, makes missing mount points, and refuses a mount on the root.
+func (r *Rules) Seal(spec *specs.Spec, pid int) (*Outcome, error) {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer proc.Close()
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+
+	var outcome *Outcome
+	err = thread.Disposable(func() error {
+		// Threads share their root, and setns changes it.
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return os.NewSyscallError("unshare", err)
+		}
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+			return fmt.Errorf("enter the container's mount namespace: %w", err)
+		}
+		unix.Umask(0)
+		files, err := openView("/")
+		if err != nil {
+			return err
+		}
+		defer files.close()
+		e, err := r.newExpansion(spec, files)
+		if err != nil {
+			return err
+		}
+		outcome = &e.Outcome
+		return (&sealer{e, proc}).seal()
+	})
+	return outcome, err
+}
+
+func (s *sealer) root() *os.File { return s.files.root() }
+
+func (s *sealer) seal() error {
+	// First of all, or the mounts below could propagate to the host.
+	if err := s.cutPropagation(); err != nil {
+		return err
+	}
+	if err := s.checkBinds(); err != nil {
+		return err
+	}
+	if err := s.checkDevices("/dev"); err != nil {
+		return err
+	}
+	workingMount := s.workingMount()
+	var entryPoint string
+	if process := s.Policy.Process; process.AllowExec != nil || len(process.DenyExec)+len(s.Policy.Filesystem.Masked)+len(s.Policy.Filesystem.Tmpfs) > 0 {
+		entryPoint = s.findEntryPoint()
+	}
+
+	if err := s.expand(s.mountTmpfs); err != nil {
+		return err
+	}
+	mounts, err := s.applyBlanketRules()
+	if err != nil {
+		return err
+	}
+	if err := s.applyRestrictions(mounts); err != nil {
+		return err
+	}
+	s.files.forget()
+	s.CoveredWorkingDirectory = s.workingMount() != workingMount
+	return s.checkEntryPoint(entryPoint)
+}
+
+// cutPropagation also stops the host's later mounts from coming in, if they
+// would arrive without restrictions that the policy puts on whole trees.
+func (s *sealer) cutPropagation() error {
+	attributes := &unix.MountAttr{Propagation: unix.MS_SLAVE}
+	if s.Policy.Filesystem.ReadWrite != nil || len(s.Policy.Filesystem.ReadOnly) > 0 || s.Policy.Process.AllowExec != nil {
+		attributes.Propagation = unix.MS_PRIVATE
+	}
+	err := unix.MountSetattr(int(s.root().Fd()), "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attributes)
+	return mountError("set the propagation of", s.root(), err)
+}
+
+// checkBinds makes sure that each mount shows the very file that the guard
+// passed. libcontainer opened its source by name, some time later.
+func (s *sealer) checkBinds() error {
+	for _, at := range s.places {
+		// A session puts its own folder in the source's place.
+		if at.bind == nil || at.Source != at.bind.Source || s.files.nodes[at.point].id == at.bind.File {
+			continue
+		}
+		mounts, err := readTable(s.proc)
+		if err != nil {
+			return err
+		}
+		if !mounts.hasOwn(at.point, maskSource) && !mounts.hasOwn(at.point, tmpfsSource) {
+			return fmt.Errorf("%s doesn't show %s: the source was replaced, or a symlink in the image put another mount over it", at.Destination, at.Source)
+		}
+	}
+	return nil
+}
+
+func (s *sealer) checkDevices(dir string) error {
+	entries, err := s.files.list(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := path.Join(dir, entry.Name())
+		if entry.Type() == fs.ModeSymlink || slices.ContainsFunc(s.places, func(at place) bool { return at.point == name }) {
+			continue // Mounts are checked with the rest of the table.
+		}
+		file, err := s.files.lstat(name)
+		switch {
+		case err != nil:
+		case file.isDir():
+			err = s.checkDevices(name)
+		case file.isDevice():
+			err = s.checkNode(name, file)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// workingMount returns the ID of the mount that the process's working directory
+// leads to, or zero if it leads nowhere.
+func (s *sealer) workingMount() int {
+	dir, err := s.files.resolve(s.spec.Process.Cwd)
+	if err != nil {
+		return 0
+	}
+	file, err := s.files.open(dir.path, unix.O_PATH)
+	if err != nil {
+		return 0
+	}
+	defer file.Close()
+	id, _, _ := mountOf(file)
+	return id
+}
+
+// withTarget lends out a handle to the file that a target was expanded from.
+func (s *sealer) withTarget(target Target, use func(file *os.File, isTop bool) error) error {
+	file, err := s.files.open(target.Path, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	now, err := statNode(file)
+	if err != nil {
+		return err
+	}
+	if target.id != (FileID{}) && now.id != target.id {
+		return fmt.Errorf("%s was replaced while the container was being sealed", target.Path)
+	}
+	_, isTop, err := mountOf(file)
+	if err != nil {
+		return err
+	}
+	return use(file, isTop)
+}
+
+// makeMountPoint gives a path a mount of its own, which can have its own
+// restrictions, and which the sandbox can't rename or remove.
+func (s *sealer) makeMountPoint(target Target) error {
+	return s.withTarget(target, func(file *os.File, isTop bool) error {
+		if isTop {
+			return nil
+		}
+		return bindOnto(file, file, 0)
+	})
+}
+
+// targetsWith returns the targets that have one of these effects, parents first.
+func (s *sealer) targetsWith(effects ...Effect) []Target {
+	targets := slices.DeleteFunc(slices.Clone(s.Targets), func(target Target) bool { return !slices.Contains(effects, target.Effect) })
+	sortParentsFirst(targets)
+	return targets
+}

@@ -1,0 +1,122 @@
+package mounts
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// applyBlanketRules restricts every mount in the container, hooks' and
+// sub-mounts included, and returns them.
+func (s *sealer) applyBlanketRules() (table, error) {
+	grants := s.targetsWith(Writable, Executable)
+	for _, target := range grants {
+		if err := s.makeMountPoint(target); err != nil {
+			return nil, err
+		}
+	}
+	mounts, err := readTable(s.proc)
+	if err != nil {
+		return nil, err
+	}
+	for _, mount := range mounts {
+		if err := s.restrictOne(mount, grants); err != nil {
+			return nil, err
+		}
+	}
+	return mounts, nil
+}
+
+func (s *sealer) restrictOne(mount *mountinfo.Info, grants []Target) error {
+	point := mount.Mountpoint
+	at := s.placeOf(point)
+	if slices.ContainsFunc(s.places, func(top place) bool { return (top.point == "/proc" || top.point == "/sys") && within(point, top.point) }) {
+		if point != "/proc" && point != "/sys" {
+			return nil
+		}
+		// The masks there are /dev/null, which nodev would make unreadable.
+		return s.withMount(mount, func(file *os.File) error {
+			return restrictMount(file, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, unix.AT_RECURSIVE)
+		})
+	}
+	if isKernelInterfaceNamed(mount.FSType) && (at == nil || at.bind == nil || !at.bind.Listed) {
+		return s.Policy.Refuse(
+			fmt.Sprintf("the %s mount at %s, an interface to the host's kernel", mount.FSType, point),
+			"unmount it on the host, or add the folder that holds it to filesystem.host_paths")
+	}
+
+	wanted := s.attributesFor(mount, at, grants)
+	if wanted&^attributesOf(mount) == 0 {
+		return nil
+	}
+	return s.withMount(mount, func(file *os.File) error {
+		top, err := statNode(file)
+		if err != nil {
+			return err
+		}
+		if top.isDevice() {
+			if err := s.checkNode(point, top); err != nil {
+				return err
+			}
+			wanted &^= unix.MOUNT_ATTR_NODEV
+		}
+		if err := restrictMount(file, wanted, 0); err != nil {
+			return err
+		}
+		if wanted&unix.MOUNT_ATTR_RDONLY != 0 {
+			mount.Options += ",ro" // What is read-only needs no pins.
+		}
+		return nil
+	})
+}
+
+func (s *sealer) attributesFor(mount *mountinfo.Info, at *place, grants []Target) (attributes uint64) {
+	point := mount.Mountpoint
+	// The image's setuid programs are left to no_new_privileges.
+	if at != nil {
+		attributes |= unix.MOUNT_ATTR_NOSUID
+	}
+	if point != "/dev" && mount.FSType != "devpts" || at != nil && at.bind != nil {
+		attributes |= unix.MOUNT_ATTR_NODEV
+	}
+	if at != nil && at.bind != nil && (at.bind.ReadOnly || s.Pause) {
+		// "ro" alone leaves the mounts below it writable.
+		attributes |= unix.MOUNT_ATTR_RDONLY
+	}
+	if s.Pause {
+		return attributes
+	}
+	// A grant reaches down as far as the next of the spec's mounts, which has
+	// one of its own if its destination earns it.
+	isGranted := func(effect Effect) bool {
+		return slices.ContainsFunc(grants, func(grant Target) bool {
+			return grant.Effect == effect && within(point, grant.Path) && (at == nil || within(grant.Path, at.point))
+		})
+	}
+	isScratch := at != nil && (!IsBind(at.Mount) || within(at.Destination, "/dev"))
+	if s.Policy.Filesystem.ReadWrite != nil && !isScratch && !isGranted(Writable) {
+		attributes |= unix.MOUNT_ATTR_RDONLY
+	}
+	if s.Policy.Process.AllowExec != nil && !isGranted(Executable) {
+		attributes |= unix.MOUNT_ATTR_NOEXEC
+	}
+	return attributes
+}
+
+// withMount lends out a handle to the top of a mount in the table.
+func (s *sealer) withMount(mount *mountinfo.Info, use func(*os.File) error) error {
+	file, err := s.files.open(mount.Mountpoint, unix.O_PATH)
+	if err != nil {
+		return fmt.Errorf("restrict a mount: %w", err)
+	}
+	defer file.Close()
+	if id, _, err := mountOf(file); err != nil {
+		return err
+	} else if id != mount.ID {
+		return fmt.Errorf("the mount at %s moved while the container was being sealed", mount.Mountpoint)
+	}
+	return use(file)
+}
