@@ -2,6 +2,8 @@
 package reexec
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,26 +38,47 @@ func InUserNamespace(cmd *exec.Cmd, namespace *os.File) {
 	cmd.ExtraFiles = append(cmd.ExtraFiles, namespace)
 }
 
+// Call runs a helper to its end, with request on its stdin and reply on its
+// stdout, both as JSON.
+func Call(cmd *exec.Cmd, request, reply any) error {
+	input, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	var complaint bytes.Buffer
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaint
+	output, err := cmd.Output()
+	if err != nil {
+		return fmt.Errorf("%s: %w: %s", cmd.Args[0], err, bytes.TrimSpace(complaint.Bytes()))
+	}
+	return json.Unmarshal(output, reply)
+}
+
 // RoleOf returns the role of the process with the given argv[0], if it is a helper.
 func RoleOf(argv0 string) (Role, bool) {
 	role, isHelper := strings.CutPrefix(argv0, namePrefix)
 	return Role(role), isHelper
 }
 
-// Dispatch returns at once unless this process is a helper. Then it runs the
-// role's function and exits, with the error on stderr if there is one.
-func Dispatch(roles map[Role]func() error) {
+// Roles gives the function that does each job.
+type Roles map[Role]func() error
+
+// Dispatch returns at once unless this process is a helper in one of these
+// roles. Then it runs the role's function and exits, with the error on stderr if there is one.
+func Dispatch(tables ...Roles) {
 	role, isHelper := RoleOf(os.Args[0])
 	if !isHelper {
 		return
 	}
-	err := fmt.Errorf("unknown helper role %q", role)
-	if run, known := roles[role]; known {
-		err = run()
+	for _, roles := range tables {
+		run, known := roles[role]
+		if !known {
+			continue
+		}
+		if err := run(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		os.Exit(0)
 	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
 }

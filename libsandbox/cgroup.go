@@ -1,0 +1,117 @@
+package libsandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/manager"
+	"github.com/opencontainers/runc/libcontainer/specconv"
+	"golang.org/x/sys/unix"
+)
+
+// cgroupSupport says what a container's cgroup could enforce.
+type cgroupSupport struct {
+	// delegated is false for a user who can't make a cgroup. Then
+	// processLimit is the RLIMIT_NPROC that stands in for the pids limit.
+	delegated    bool
+	processLimit uint64
+	// swap is set when the kernel counts swap per cgroup.
+	swap bool
+}
+
+func (r *Runtime) observeCgroups(plan *Plan) (cgroupSupport, error) {
+	support := cgroupSupport{delegated: true, swap: plan.Policy.Resources.Memory > 0 && swapIsCounted()}
+	if !r.RootlessCgroups {
+		return support, nil
+	}
+	config, err := specconv.CreateCgroupConfig(r.conversion(plan.request, plan.Spec), nil)
+	if err != nil {
+		return support, err
+	}
+	if canLimitPids(config) {
+		return support, nil
+	}
+	var own unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NPROC, &own); err != nil {
+		return support, fmt.Errorf("read RLIMIT_NPROC: %w", err)
+	}
+	return cgroupSupport{processLimit: min(own.Max, defaultPids)}, nil
+}
+
+// canLimitPids looks at the nearest cgroup that exists above the container's.
+func canLimitPids(config *cgroups.Cgroup) bool {
+	cgroup, err := manager.New(config)
+	if err != nil {
+		return false
+	}
+	for dir := cgroup.Path("pids"); filepath.IsAbs(dir) && dir != "/"; dir = filepath.Dir(dir) {
+		err := unix.Access(dir, unix.W_OK)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil || !cgroups.IsCgroup2UnifiedMode() {
+			return err == nil
+		}
+		controllers, _ := cgroups.ReadFile(dir, "cgroup.controllers")
+		return slices.Contains(strings.Fields(controllers), "pids")
+	}
+	return false
+}
+
+func swapIsCounted() bool {
+	pattern := "/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes"
+	if cgroups.IsCgroup2UnifiedMode() {
+		pattern = "/sys/fs/cgroup/*/memory.swap.max" // The root cgroup has no such file.
+		if swaps, _ := os.ReadFile("/proc/swaps"); strings.Count(string(swaps), "\n") > 1 {
+			return true
+		}
+	}
+	found, _ := filepath.Glob(pattern)
+	return len(found) > 0
+}
+
+// cgroupNote locates a container's cgroup. libcontainer makes the cgroup well
+// before it saves its own state, so a create that is killed in between would
+// otherwise leak it.
+type cgroupNote struct {
+	Config cgroups.Cgroup    `json:"config"`
+	Paths  map[string]string `json:"paths"`
+}
+
+const cgroupFile = "cgroup.json"
+
+func (s *Sandbox) noteCgroup() error {
+	state, err := s.container.State()
+	if err != nil {
+		return err
+	}
+	note := cgroupNote{Config: *state.Config.Cgroups, Paths: state.CgroupPaths}
+	note.Config.Resources = nil
+	return s.store(cgroupFile, note)
+}
+
+func (s *Sandbox) removeNotedCgroup() error {
+	var note cgroupNote
+	if err := s.load(cgroupFile, &note); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	note.Config.Resources = new(cgroups.Resources)
+	cgroup, err := manager.NewWithPaths(&note.Config, note.Paths)
+	if err != nil {
+		return err
+	}
+	// The orphaned init exits by itself, on finding its parent's pipe closed.
+	waitUntil(func() bool {
+		pids, _ := cgroup.GetAllPids()
+		return len(pids) == 0
+	})
+	return cgroup.Destroy()
+}

@@ -1,0 +1,70 @@
+package libsandbox
+
+import (
+	"errors"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// ExecOptions are the parts of an exec that a process's spec doesn't hold.
+type ExecOptions struct {
+	// Cgroups names an existing cgroup below the sandbox's for each controller,
+	// or for all of them under the key "".
+	Cgroups map[string]string
+	// IgnorePaused waits for a paused sandbox to resume, instead of failing.
+	IgnorePaused bool
+}
+
+// Exec starts another process in the sandbox, confined as the first one is.
+func (s *Sandbox) Exec(wanted *specs.Process, attachment Attachment, options ExecOptions) (*Process, error) {
+	if err := validateProcess(wanted); err != nil {
+		return nil, err
+	}
+	switch status, err := s.status(); {
+	case err != nil:
+		return nil, err
+	case status == specs.StateStopped:
+		return nil, errors.New("cannot exec in a stopped container")
+	case status == specs.StateCreating:
+		return nil, errors.New("cannot exec in a container that is still being created")
+	case status == StatePaused && !options.IgnorePaused:
+		return nil, errors.New("cannot exec in a paused container (use --ignore-paused to override)")
+	}
+	if err := s.requireSealed(); err != nil {
+		return nil, err
+	}
+
+	spec := new(*wanted)
+	if spec.Capabilities != nil {
+		spec.Capabilities = new(*spec.Capabilities)
+	}
+	for _, control := range controlsOf(s.Policy().Hardened()) {
+		if err := control.enter(s, spec); err != nil {
+			return nil, err
+		}
+	}
+	process, err := s.newProcess(spec, attachment)
+	if err != nil {
+		return nil, err
+	}
+	process.SubCgroupPaths = options.Cgroups
+	handoff, err := s.handOff(process, false)
+	if err != nil {
+		return nil, err
+	}
+	defer handoff.close()
+	if err := s.container.Start(process); err != nil {
+		return nil, err
+	}
+	return &Process{process}, nil
+}
+
+// FirstProcess returns the process that the sandbox was created with, as its
+// spec gave it. It is the usual starting point for an exec.
+func (s *Sandbox) FirstProcess() (*specs.Process, error) {
+	spec, err := ReadSpec(s.record.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	return spec.Process, nil
+}

@@ -1,0 +1,162 @@
+package libsandbox
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/utils"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/seccomp"
+)
+
+// A handoff carries to init what libcontainer has no field for.
+//
+// It is a sealed memfd, passed after the caller's own descriptors: the magic,
+// a byte that says whether a socket precedes it, and the early seccomp filter.
+// In an exec, init starts among the sandbox's hostile files, so it must not
+// open anything by path.
+type handoff struct {
+	// mover reaches the parked init, if it was asked to listen.
+	mover *os.File
+	// theirs are init's ends.
+	theirs []*os.File
+}
+
+const (
+	handoffMagic = "agentrun handoff\x00"
+	handoffSeals = unix.F_SEAL_SEAL | unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_WRITE
+)
+
+func (s *Sandbox) handOff(process *libcontainer.Process, withMover bool) (_ *handoff, err error) {
+	filter, err := s.earlyFilter()
+	if err != nil {
+		return nil, fmt.Errorf("read the container's seccomp filter: %w", err)
+	}
+	h := new(handoff)
+	defer func() {
+		if err != nil {
+			h.close()
+		}
+	}()
+	header := append([]byte(handoffMagic), 0)
+	if withMover {
+		ours, theirs, err := utils.NewSockPair("mover")
+		if err != nil {
+			return nil, err
+		}
+		h.mover, h.theirs, header[len(handoffMagic)] = ours, []*os.File{theirs}, 1
+	}
+	fd, err := unix.MemfdCreate("handoff", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	memfd := os.NewFile(uintptr(fd), "handoff")
+	h.theirs = append(h.theirs, memfd)
+	if _, err := memfd.Write(append(header, filter...)); err != nil {
+		return nil, err
+	}
+	if _, err := unix.FcntlInt(memfd.Fd(), unix.F_ADD_SEALS, handoffSeals); err != nil {
+		return nil, fmt.Errorf("seal the seccomp filter: %w", err)
+	}
+	process.ExtraFiles = append(process.ExtraFiles, h.theirs...)
+	return h, nil
+}
+
+func (h *handoff) closeTheirs() {
+	for _, file := range h.theirs {
+		file.Close()
+	}
+	h.theirs = nil
+}
+
+func (h *handoff) close() {
+	h.closeTheirs()
+	if h.mover != nil {
+		h.mover.Close()
+	}
+}
+
+// moveInit makes the parked init enter its working directory again. A process
+// stays on the mount that it entered, so after a rule has covered that one,
+// init would keep the uncovered view, and hand it to the program.
+func (h *handoff) moveInit(dir string) error {
+	if h == nil || h.mover == nil {
+		return errors.New("init isn't listening")
+	}
+	h.closeTheirs()
+	if _, err := h.mover.WriteString(dir); err != nil {
+		return err
+	}
+	if err := unix.Shutdown(int(h.mover.Fd()), unix.SHUT_WR); err != nil {
+		return err
+	}
+	var reply [1]byte
+	if _, err := io.ReadFull(h.mover, reply[:]); err != nil {
+		return err
+	}
+	if reply[0] != 0 {
+		return unix.Errno(reply[0])
+	}
+	return nil
+}
+
+// acceptHandoff is init's side. It runs on the thread that will exec.
+func acceptHandoff() error {
+	fd, content := findHandoff()
+	if content == nil {
+		return errors.New("this command is for agentrun's own use")
+	}
+	// These close at the exec. Closing them now would free their numbers for
+	// libcontainer's own files, which it would take for ones to pass on.
+	unix.CloseOnExec(fd)
+	if content[0] == 1 {
+		unix.CloseOnExec(fd - 1)
+		go serveMover(fd - 1)
+	}
+	if filter := content[1:]; len(filter) > 0 {
+		return seccomp.Load(filter)
+	}
+	return nil
+}
+
+// findHandoff returns the last handoff among the inherited descriptors, since
+// libcontainer lets init have no arguments or environment that could name it.
+func findHandoff() (found int, content []byte) {
+	for fd := 3; ; fd++ {
+		seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0)
+		if errors.Is(err, unix.EBADF) && content != nil || fd > 1<<16 {
+			return found, content
+		}
+		if err != nil || seals&handoffSeals != handoffSeals {
+			continue
+		}
+		// The kernel takes at most 4096 instructions of 8 bytes.
+		buffer := make([]byte, len(handoffMagic)+1+4096*8)
+		size, _ := unix.Pread(fd, buffer, 0)
+		if rest, ok := bytes.CutPrefix(buffer[:max(size, 0)], []byte(handoffMagic)); ok && len(rest) > 0 {
+			found, content = fd, rest
+		}
+	}
+}
+
+// serveMover waits for moveInit, or for the socket to close. Threads share
+// their working directory, so it can move init's main thread while that waits.
+func serveMover(socket int) {
+	var dir []byte
+	for buffer := make([]byte, unix.PathMax); ; {
+		size, err := unix.Read(socket, buffer)
+		if size == 0 || err != nil && !errors.Is(err, unix.EINTR) {
+			break
+		}
+		dir = append(dir, buffer[:max(size, 0)]...)
+	}
+	if len(dir) > 0 {
+		errno, _ := errors.AsType[unix.Errno](unix.Chdir(string(dir)))
+		_, _ = unix.Write(socket, []byte{byte(errno)})
+	}
+}

@@ -1,0 +1,138 @@
+package libsandbox
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/reexec"
+)
+
+// joinedNamespace says who else is in a namespace that a spec names by path.
+type joinedNamespace struct {
+	isHosts bool
+	// stranger describes a process there that agentrun didn't start.
+	stranger string
+	// otherPolicy describes a container there that runs under another policy.
+	otherPolicy string
+}
+
+// namespaceID identifies a namespace. The zero value is none.
+type namespaceID struct{ device, inode uint64 }
+
+func namespaceAt(path string) namespaceID {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return namespaceID{}
+	}
+	return namespaceID{stat.Dev, stat.Ino}
+}
+
+func namespaceOf(process string, kind specs.LinuxNamespaceType) namespaceID {
+	name := string(kind)
+	switch kind {
+	case specs.NetworkNamespace:
+		name = "net"
+	case specs.MountNamespace:
+		name = "mnt"
+	}
+	return namespaceAt("/proc/" + process + "/ns/" + name)
+}
+
+func (s *Sandbox) namespace(kind specs.LinuxNamespaceType) namespaceID {
+	return namespaceOf(strconv.Itoa(s.pid()), kind)
+}
+
+// sharesNamespace reports whether a container with this spec would be in the
+// sandbox's namespace of that kind.
+func (s *Sandbox) sharesNamespace(kind specs.LinuxNamespaceType, spec *specs.Spec) bool {
+	path, listed := namespacePath(spec, kind)
+	wanted := namespaceAt(path)
+	if !listed {
+		wanted = namespaceOf("self", kind)
+	}
+	return wanted != namespaceID{} && wanted == s.namespace(kind)
+}
+
+func (r *Runtime) observeNamespaces(plan *Plan) (map[specs.LinuxNamespaceType]joinedNamespace, error) {
+	joined := map[specs.LinuxNamespaceType]joinedNamespace{}
+	for _, kind := range requiredNamespaces {
+		path, _ := namespacePath(plan.Spec, kind)
+		if path == "" {
+			continue
+		}
+		id := namespaceAt(path)
+		switch {
+		case id == namespaceID{}:
+			return nil, fmt.Errorf("the %s namespace %s can't be found", kind, path)
+		case id == namespaceOf("self", kind) || id == namespaceOf("1", kind):
+			joined[kind] = joinedNamespace{isHosts: true}
+		case plan.pod != nil && plan.pod.joinsPause != nil && id == plan.pod.joinsPause.namespace(kind):
+			// It was checked for the pause container, and the policy is the same.
+		default:
+			found, err := r.inspectNamespace(kind, id, plan.Policy.Digest())
+			if err != nil {
+				return nil, err
+			}
+			joined[kind] = found
+		}
+	}
+	return joined, nil
+}
+
+func (r *Runtime) inspectNamespace(kind specs.LinuxNamespaceType, id namespaceID, digest string) (joinedNamespace, error) {
+	members, err := processesIn(kind, id)
+	if err != nil || len(members) == 0 {
+		return joinedNamespace{}, err
+	}
+	// A sandbox has a mount namespace to itself, so that tells whose a process is.
+	owners := map[namespaceID]*Sandbox{}
+	for _, sandbox := range r.Everywhere() {
+		owners[sandbox.namespace(specs.MountNamespace)] = sandbox
+	}
+	for _, pid := range members {
+		mountNamespace := namespaceOf(pid, specs.MountNamespace)
+		switch owner := owners[mountNamespace]; {
+		case mountNamespace == namespaceID{}: // It has exited.
+		case owner != nil && owner.record.Digest != digest:
+			return joinedNamespace{otherPolicy: fmt.Sprintf("container %s under a different policy (%q)", owner.ID(), owner.Policy().Name)}, nil
+		case owner == nil && !isOwnProcess(pid):
+			return joinedNamespace{stranger: "process " + pid + " that agentrun didn't start"}, nil
+		}
+	}
+	return joinedNamespace{}, nil
+}
+
+func processesIn(kind specs.LinuxNamespaceType, id namespaceID) ([]string, error) {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil, err
+	}
+	defer proc.Close()
+	names, err := proc.Readdirnames(0)
+	var members []string
+	for _, name := range names {
+		if name[0] >= '1' && name[0] <= '9' && namespaceOf(name, kind) == id {
+			members = append(members, name)
+		}
+	}
+	return members, err
+}
+
+// isOwnProcess recognises a helper, or the init of a sandbox that has no state
+// yet. A name can be faked, but this guards against mistakes, and what fakes
+// one is already in the namespace.
+func isOwnProcess(pid string) bool {
+	commandLine, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	if len(commandLine) == 0 {
+		return true // It is exiting.
+	}
+	program, arguments, _ := strings.Cut(string(commandLine), "\x00")
+	_, isHelper := reexec.RoleOf(program)
+	return isHelper || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
+}

@@ -1,0 +1,41 @@
+package libsandbox
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/agentrun/agentrun/seccomp"
+)
+
+// syscallControl replaces the caller's seccomp profile with two filters that
+// together enforce both it and the policy. Init loads the early one itself.
+type syscallControl struct{ idle }
+
+const earlyFilterFile = "seccomp.bpf"
+
+func (syscallControl) plan(p *Plan) (err error) {
+	p.syscalls, err = seccomp.Plan(p.Policy, p.Spec.Linux.Seccomp)
+	return err
+}
+
+func (syscallControl) prepare(l *launch) error {
+	filters, err := l.plan.syscalls.Compile(seccomp.Options{
+		CacheDir: filepath.Join(l.sandbox.runtime.DataDir, "cache", "seccomp"),
+		// These hooks are children of init, and would inherit an early filter.
+		Plain: len(createContainerHooks(l.spec)) > 0,
+	})
+	if err != nil {
+		return err
+	}
+	l.spec.Linux.Seccomp = filters.Late
+	// Each exec loads this very program, even after an upgrade.
+	return os.WriteFile(l.sandbox.path(earlyFilterFile), filters.Early, 0o600)
+}
+
+// earlyFilter returns the program that init loads before libcontainer runs.
+func (s *Sandbox) earlyFilter() ([]byte, error) {
+	if !s.Policy().Hardened() {
+		return nil, nil
+	}
+	return os.ReadFile(s.path(earlyFilterFile))
+}
