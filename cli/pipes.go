@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/agentrun/agentrun/libsandbox"
+)
+
+// pipes stands between a process and this command's own stdio, so that the
+// sandbox never holds the caller's terminal or files.
+type pipes struct {
+	stdin  *os.File
+	output sync.WaitGroup
+}
+
+func newPipes(attachment *libsandbox.Attachment) (stream, error) {
+	var p pipes
+	var stdout, stderr *os.File
+	var errs [3]error
+	attachment.Pipes = true
+	attachment.Stdin, p.stdin, errs[0] = os.Pipe()
+	stdout, attachment.Stdout, errs[1] = os.Pipe()
+	stderr, attachment.Stderr, errs[2] = os.Pipe()
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	// Output flows from the start, as init may have something to say before it fails.
+	p.output.Go(func() { drain(os.Stdout, stdout) })
+	p.output.Go(func() { drain(os.Stderr, stderr) })
+	return &p, nil
+}
+
+// drain closes from when done, so that if to has gone, the writer learns it.
+func drain(to io.Writer, from io.ReadCloser) {
+	_, _ = io.Copy(to, from)
+	from.Close()
+}
+
+func (p *pipes) begin() error {
+	go func() {
+		_, _ = io.Copy(p.stdin, os.Stdin)
+		p.stdin.Close()
+	}()
+	return nil
+}
+
+func (*pipes) resize() {}
+
+func (p *pipes) end() { p.output.Wait() }
