@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/internal/printable"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// checkedPolicy is one element of the JSON that policy check prints.
+type checkedPolicy struct {
+	File  string `json:"file"`
+	Valid bool   `json:"valid"`
+	policy.Report
+}
+
+func policyCheckCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "check",
+		Usage:     "find errors in policies, and rules that weaken the sandbox or can never match",
+		ArgsUsage: "FILE...",
+		Flags:     []cli.Flag{&cli.BoolFlag{Name: "strict", Usage: "fail on warnings too"}, formatFlag()},
+		Action:    checkPolicies,
+	}
+}
+
+func checkPolicies(c *cli.Context) error {
+	asJSON, err := wantsJSON(c)
+	if err != nil {
+		return err
+	}
+	if err := wantArgs(c, 1, -1); err != nil {
+		return err
+	}
+	var results []checkedPolicy
+	failed := false
+	for _, file := range c.Args().Slice() {
+		report := policyLibrary(c).Check(asPolicyPath(file))
+		results = append(results, checkedPolicy{File: file, Valid: len(report.Errors) == 0, Report: report})
+		failed = failed || len(report.Errors) > 0 || c.Bool("strict") && len(report.Warnings) > 0
+	}
+	if asJSON {
+		err = printJSON(results, "  ")
+	} else {
+		for _, result := range results {
+			result.print()
+		}
+	}
+	if err == nil && failed {
+		return &exitError{status: 1}
+	}
+	return err
+}
+
+// print writes problems as a compiler does, which editors and CI systems read.
+func (r checkedPolicy) print() {
+	for _, problem := range r.Errors {
+		fmt.Fprintln(os.Stderr, problem)
+	}
+	for _, problem := range r.Warnings {
+		problem.Message = "warning: " + problem.Message
+		fmt.Fprintln(os.Stderr, problem)
+	}
+	if r.Valid {
+		fmt.Printf("%s: ok\n", printable.Line(r.File))
+	}
+}
