@@ -1,0 +1,32 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+)
+
+const sdksCacheName = "inference-sdks-1"
+
+// FetchSDKs installs Anthropic's and OpenAI's SDKs for Node, unless they are
+// cached. Pass it to Main.
+func FetchSDKs() error {
+	if _, err := exec.LookPath("npm"); err != nil || inGuest() {
+		return nil // The tests that need them say so.
+	}
+	return FillCache(sdksCacheName, func(dir string) error {
+		_, err := output(exec.Command("npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund",
+			"@anthropic-ai/sdk@1.25.0", "openai@6.49.0"))
+		return err
+	})
+}
+
+// SDKs returns the node_modules folder that holds them. See FetchSDKs.
+func SDKs(t testing.TB) string {
+	t.Helper()
+	modules := CachePath(sdksCacheName + "/node_modules")
+	if _, err := os.Stat(modules); err != nil {
+		Missing(t, "the inference SDKs (install npm, and pass rig.FetchSDKs to rig.Main)")
+	}
+	return modules
+}
