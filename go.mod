@@ -18,6 +18,8 @@ require (
 	golang.org/x/text v0.40.0
 )
 
+require golang.org/x/crypto v0.54.0 // indirect
+
 require (
 	cyphar.com/go-pathrs v0.2.6 // indirect
 	github.com/aperturerobotics/protobuf-go-lite v0.14.0 // indirect

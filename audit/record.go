@@ -81,11 +81,11 @@ const (
 	Fail Decision = "fail"
 )
 
-// clipped returns the record with its free text cut to size.
-func (r Record) clipped() Record {
+// Clipped returns the record with its free text cut to the size that is kept.
+func (r Record) Clipped() Record {
 	for _, text := range []*string{&r.Host, &r.Rule, &r.Reason, &r.Protocol, &r.Method, &r.Path, &r.Credential, &r.Model} {
 		if len(*text) > maxText {
-			*text = strings.ToValidUTF8((*text)[:maxText], "") + "…"
+			*text = strings.ToValidUTF8((*text)[:maxText-len("…")], "") + "…"
 		}
 	}
 	return r
@@ -97,7 +97,7 @@ func (r Record) encode() ([]byte, error) {
 		r.Time = time.Now()
 	}
 	r.Time = r.Time.UTC()
-	line, err := json.Marshal(r.clipped())
+	line, err := json.Marshal(r.Clipped())
 	return append(line, '\n'), err
 }
 

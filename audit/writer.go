@@ -36,7 +36,7 @@ func NewWriter(dataDir string, origin Origin) *Writer {
 
 // Write records that something happened now.
 func (w *Writer) Write(record Record) error {
-	record = record.clipped()
+	record = record.Clipped()
 	record.Origin, record.Time, record.Count = w.origin, time.Time{}, 0
 	if record.Event == Inference && record.Decision == Allow {
 		return Append(w.dataDir, record) // Each has its own cost.

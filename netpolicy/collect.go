@@ -1,0 +1,104 @@
+package netpolicy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
+	"github.com/agentrun/agentrun/netpolicy/internal/match"
+	"github.com/agentrun/agentrun/netpolicy/internal/netns"
+	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// Collect moves to the audit log what the kernel has decided for a container
+// since the last time. It returns the data folder that has the log, or "" if
+// the container's network isn't sealed.
+func Collect(stateDir string) (dataDir string, err error) {
+	err = visit(stateDir, func(f *folder, t *ticket, r *record) error {
+		if r == nil || isOpen(r.Policy) {
+			return nil
+		}
+		dataDir = r.DataDir
+		namespace := f.reach(t, r.Members)
+		if namespace != nil {
+			defer namespace.Close()
+		}
+		return f.collect(r, namespace, true)
+	})
+	return dataDir, err
+}
+
+func (f *folder) collect(r *record, namespace *netns.Handle, forget bool) error {
+	if err := f.noteKilledGate(r); err != nil || namespace == nil {
+		return err
+	}
+	tallies, err := namespace.Collect(forget)
+	if len(tallies) == 0 {
+		return err
+	}
+	slices.SortStableFunc(tallies, func(a, b firewall.Tally) int { return a.Last.Compare(b.Last) })
+	rules := match.New(r.Policy.Network)
+	for _, tally := range tallies {
+		entry := describe(tally, rules, r.Policy)
+		entry.Origin = r.Origin
+		if err := audit.Append(r.DataDir, entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *folder) noteKilledGate(r *record) error {
+	if !supervisor.WasKilled(f.path) {
+		return nil
+	}
+	entry := supervisor.Death("its supervisor was killed, some time before this")
+	entry.Origin = r.Origin
+	return audit.Append(r.DataDir, entry)
+}
+
+// describe finds the rule behind one of the kernel's decisions.
+func describe(tally firewall.Tally, rules *match.Rules, p *policy.Policy) audit.Record {
+	entry := audit.Record{Time: tally.Last, Event: audit.Connect, Decision: audit.Deny, Rule: match.RuleDefault}
+	if tally.Allowed {
+		entry.Decision = audit.Allow
+	}
+	if !tally.To.IsValid() {
+		entry.Rule, entry.Reason = "default.limits", fmt.Sprintf("the kernel lists only %d destinations at a time, and there may have been more", firewall.MaxTallies)
+		return entry
+	}
+	address := tally.To.Addr()
+	entry.Host, entry.Port, entry.Protocol = address.String(), tally.To.Port(), protocolName(tally.Protocol)
+	if tally.Count > 1 {
+		entry.Count = tally.Count
+	}
+	verdict := rules.Address(tally.To, tally.Protocol == unix.IPPROTO_UDP)
+	switch {
+	case tally.Protocol != unix.IPPROTO_TCP && tally.Protocol != unix.IPPROTO_UDP:
+		entry.Reason = "only TCP and UDP can be allowed"
+	case match.IsSynthetic(address):
+		entry.Reason = "a name is reached only by TCP, through the gate"
+	case !tally.Allowed && !NeedsGate(p) && (entry.Port == 53 || address == firewall.DockerResolver().Addr()):
+		entry.Reason = "a DNS query, and network.allow has no host name"
+	case verdict.Allowed == tally.Allowed:
+		entry.Rule, entry.Reason = verdict.Rule, verdict.Reason
+	}
+	return entry
+}
+
+func protocolName(number uint8) string {
+	switch number {
+	case unix.IPPROTO_TCP:
+		return "tcp"
+	case unix.IPPROTO_UDP:
+		return "udp"
+	case unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6:
+		return "icmp"
+	}
+	return "protocol " + strconv.Itoa(int(number))
+}

@@ -1,0 +1,142 @@
+package netpolicy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/atomicfile"
+	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// formatVersion is that of a ticket and of a namespace's record.
+const formatVersion = 1
+
+// ticket is in a container's own state, and is written before anything else is
+// done to its namespace, so that [Leave] can undo whatever a crash left.
+type ticket struct {
+	Version int    `json:"version"`
+	Folder  string `json:"folder"`
+	Cookie  uint64 `json:"cookie"`
+	// JoinedPath is set if the namespace was there before the container.
+	JoinedPath string `json:"joined_path,omitempty"`
+}
+
+func ticketPath(stateDir string) string { return filepath.Join(stateDir, "network.json") }
+
+// record describes a namespace. It is written only once the rules are in force.
+type record struct {
+	Version int            `json:"version"`
+	Policy  *policy.Policy `json:"policy"`
+	Members []member       `json:"members"`
+	// Origin and DataDir say which log has the namespace's decisions: that of
+	// its first container.
+	Origin  audit.Origin `json:"origin"`
+	DataDir string       `json:"data_dir"`
+	// Lasting means that the namespace will outlive its containers.
+	Lasting bool   `json:"lasting,omitempty"`
+	Secrets string `json:"secrets,omitempty"`
+	Counts  string `json:"counts,omitempty"`
+}
+
+type member struct {
+	ID         string             `json:"id"`
+	StateDir   string             `json:"state_dir"`
+	Init       supervisor.Process `json:"init"`
+	ResolvConf string             `json:"resolv_conf,omitempty"`
+}
+
+// dropMembers removes a container, and any that has vanished without a delete.
+func (r *record) dropMembers(stateDir string) {
+	r.Members = slices.DeleteFunc(r.Members, func(m member) bool {
+		if m.StateDir == stateDir {
+			return true
+		}
+		_, err := os.Stat(ticketPath(m.StateDir))
+		return errors.Is(err, fs.ErrNotExist) && !m.Init.Exists()
+	})
+}
+
+// folder is a namespace's folder, locked. All the containers in the namespace
+// find it by the namespace's cookie.
+type folder struct {
+	path string
+	lock *os.File
+}
+
+func folderPath(sharedDir string, cookie uint64) string {
+	return filepath.Join(sharedDir, "network", strconv.FormatUint(cookie, 10))
+}
+
+func lockFolder(path string) (*folder, error) {
+	for {
+		if err := os.MkdirAll(path, 0o700); err != nil {
+			return nil, err
+		}
+		lock, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var stat unix.Stat_t
+		if err := errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_EX), unix.Fstat(int(lock.Fd()), &stat)); err != nil {
+			lock.Close()
+			return nil, fmt.Errorf("lock %s: %w", path, err)
+		}
+		// The last container out may have removed it meanwhile.
+		if stat.Nlink > 0 {
+			return &folder{path, lock}, nil
+		}
+		lock.Close()
+	}
+}
+
+// unlock removes a folder that was made only to be locked.
+func (f *folder) unlock() {
+	_ = unix.Rmdir(f.path)
+	f.lock.Close()
+}
+
+func (f *folder) recordPath() string { return filepath.Join(f.path, "record.json") }
+
+// read returns nil if the namespace has no record.
+func (f *folder) read() (*record, error) { return readVersioned[record](f.recordPath()) }
+
+func (f *folder) write(r *record) error { return writeJSON(f.recordPath(), r) }
+
+func writeJSON(path string, value any) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, content, 0o600)
+}
+
+// readVersioned returns nil if there is no such file.
+func readVersioned[T any](path string) (*T, error) {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var header struct{ Version int }
+	if json.Unmarshal(content, &header) == nil && header.Version > formatVersion {
+		return nil, fmt.Errorf("%s has format %d, and this agentrun reads up to %d: use a newer one", path, header.Version, formatVersion)
+	}
+	value := new(T)
+	if err := json.Unmarshal(content, value); err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,129 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	pipeSize     = 1 << 20
+	maxIdlePipes = 8
+)
+
+// errSource marks a failure to read, as opposed to a failure to write.
+var errSource = errors.New("the sender's connection broke")
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// pump copies until the source ends, then passes the end on.
+func pump(to, from net.Conn) (n int64, err error) {
+	toTCP, toIsTCP := to.(*net.TCPConn)
+	fromTCP, fromIsTCP := from.(*net.TCPConn)
+	if toIsTCP && fromIsTCP {
+		n, err = splice(toTCP, fromTCP)
+	} else if n, err = io.Copy(to, from); err != nil {
+		err = errSource
+	}
+	if err != nil {
+		return n, err
+	}
+	return n, to.(halfCloser).CloseWrite()
+}
+
+// splice moves bytes inside the kernel. Unlike io.Copy, it holds a pipe only
+// while there are bytes in it: idle connections would otherwise take six
+// descriptors each, and all of the user's allowance of pipe buffers.
+func splice(to, from *net.TCPConn) (total int64, err error) {
+	source, sourceErr := from.SyscallConn()
+	sink, sinkErr := to.SyscallConn()
+	if err := errors.Join(sourceErr, sinkErr); err != nil {
+		return 0, err
+	}
+	for {
+		p, n, err := fill(source)
+		if err != nil {
+			return total, errSource
+		}
+		if n == 0 {
+			return total, nil
+		}
+		if err := p.drain(sink, n); err != nil {
+			p.close()
+			return total, err
+		}
+		p.release()
+		total += n
+	}
+}
+
+// fill waits for bytes and returns a pipe that holds them, or 0 at the end.
+func fill(source syscall.RawConn) (p pipe, n int64, err error) {
+	waitErr := source.Read(func(fd uintptr) bool {
+		if p, err = takePipe(); err != nil {
+			return true
+		}
+		if n, err = spliceOnce(int(fd), p.write, pipeSize); n <= 0 {
+			p.release()
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return p, n, errors.Join(waitErr, err)
+}
+
+func (p pipe) drain(sink syscall.RawConn, left int64) (err error) {
+	waitErr := sink.Write(func(fd uintptr) bool {
+		for err = nil; left > 0 && err == nil; {
+			var n int64
+			n, err = spliceOnce(p.read, int(fd), left)
+			left -= max(n, 0)
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return errors.Join(waitErr, err)
+}
+
+func spliceOnce(from, to int, most int64) (int64, error) {
+	for {
+		if n, err := unix.Splice(from, nil, to, nil, int(most), unix.SPLICE_F_NONBLOCK); !errors.Is(err, unix.EINTR) {
+			return n, err
+		}
+	}
+}
+
+type pipe struct{ read, write int }
+
+var idlePipes = make(chan pipe, maxIdlePipes)
+
+func takePipe() (pipe, error) {
+	select {
+	case p := <-idlePipes:
+		return p, nil
+	default:
+	}
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return pipe{}, err
+	}
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // A smaller one is only slower.
+	return pipe{fds[0], fds[1]}, nil
+}
+
+// release gives back a pipe that is empty.
+func (p pipe) release() {
+	select {
+	case idlePipes <- p:
+	default:
+		p.close()
+	}
+}
+
+func (p pipe) close() {
+	_, _ = unix.Close(p.read), unix.Close(p.write)
+}

@@ -1,0 +1,219 @@
+package netpolicy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
+	"github.com/agentrun/agentrun/netpolicy/internal/netns"
+	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
+	"github.com/agentrun/agentrun/netpolicy/internal/wire"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// Container is what sealing needs to know of a container.
+type Container struct {
+	audit.Origin
+	Policy *policy.Policy
+	// StateDir is the container's own, DataDir holds the audit logs, and
+	// SharedDir is for what containers share until the next boot.
+	StateDir, DataDir, SharedDir string
+	// JoinedPath is empty if the container makes its own network namespace.
+	JoinedPath string
+	// ResolvConf is the engine's file on the host, if the sandbox can't edit it.
+	ResolvConf string
+	// Secrets and Counts are the files of the credentials and the inference
+	// limits, if there are any. They must last as long as the namespace.
+	Secrets, Counts string
+	// Attended means that this process will stay to call [Seal.Leave], so the
+	// namespace needs no mount to keep it until then.
+	Attended bool
+}
+
+// Seal is one container's part in a network namespace's rules. The zero value
+// serves for a container that another process sealed.
+type Seal struct {
+	early *supervisor.Starting
+	held  *netns.Handle
+}
+
+// Prepare starts what can start before the container does. It is optional.
+func (s *Seal) Prepare(c Container) (err error) {
+	// A namespace that is there already may have its gate.
+	if NeedsGate(c.Policy) && c.JoinedPath == "" {
+		s.early, err = supervisor.Start(c.StateDir)
+	}
+	return err
+}
+
+// Join puts the container's policy in force in the network namespace of its
+// init process, which must not have run anything yet. If other containers are
+// there, it must be their policy. After any attempt, call [Seal.Leave].
+func (s *Seal) Join(c Container, pid int) error {
+	defer s.abandonEarly()
+	init, err := supervisor.Identify(pid)
+	if err != nil {
+		return err
+	}
+	namespace, err := netns.Open(namespacePath(pid))
+	if err != nil {
+		return err
+	}
+	s.held = namespace
+	if !c.Attended {
+		defer s.letGo()
+	}
+	if own, err := namespace.IsOwn(); err != nil || own && isOpen(c.Policy) {
+		return err
+	} else if own {
+		return c.Policy.Refuse("the host's network namespace", "it needs network.mode: open")
+	}
+
+	t := ticket{Version: formatVersion, JoinedPath: c.JoinedPath}
+	if t.Cookie, err = namespace.Cookie(); err != nil {
+		return err
+	}
+	t.Folder = folderPath(c.SharedDir, t.Cookie)
+	if err := writeJSON(ticketPath(c.StateDir), t); err != nil {
+		return err
+	}
+	f, err := lockFolder(t.Folder)
+	if err != nil {
+		return err
+	}
+	defer f.unlock()
+	return s.join(f, c, member{c.Container, c.StateDir, init, c.ResolvConf})
+}
+
+func (s *Seal) join(f *folder, c Container, joiner member) error {
+	r, err := f.read()
+	if err != nil {
+		return err
+	}
+	if r != nil {
+		if r.dropMembers(c.StateDir); len(r.Members) == 0 {
+			if err := f.vacate(r, s.held, true); err != nil {
+				return err
+			}
+		}
+	}
+	first := r == nil || len(r.Members) == 0
+	if first {
+		r = &record{Version: formatVersion, Policy: c.Policy, Origin: c.Origin, DataDir: c.DataDir, Lasting: c.JoinedPath != ""}
+	} else if !sameRules(r.Policy, c.Policy) {
+		return c.Policy.Refuse(
+			fmt.Sprintf("the network namespace of container %s, which is under other rules (policy %q)", r.Members[0].ID, r.Policy.Name),
+			"containers that share a network namespace need the same policy")
+	}
+	r.Members = append(r.Members, joiner)
+	r.Secrets, r.Counts = cmp.Or(r.Secrets, c.Secrets), cmp.Or(r.Counts, c.Counts)
+
+	if !isOpen(c.Policy) {
+		if !c.Attended {
+			if err := f.pin(s.held); err != nil {
+				return err
+			}
+		}
+		if err := s.enforce(f, r, s.held, first); err != nil {
+			return err
+		}
+		if err := announce(r, c, first); err != nil {
+			return err
+		}
+	}
+	return f.write(r)
+}
+
+func sameRules(a, b *policy.Policy) bool { return isOpen(a) && isOpen(b) || a.Digest() == b.Digest() }
+
+// announce begins a container's log, where there is something to say. With a
+// gate, that also shows that the log can be written.
+func announce(r *record, c Container, first bool) error {
+	entry := policyRecord(c.Origin, c.Policy, "in force")
+	if !first && r.DataDir == c.DataDir {
+		entry.SharedWith = r.Origin.Container
+	} else if !NeedsGate(c.Policy) && len(c.Policy.Network.Allow) == 0 {
+		return nil
+	}
+	return audit.Append(c.DataDir, entry)
+}
+
+func policyRecord(origin audit.Origin, p *policy.Policy, reason string) audit.Record {
+	entry := audit.Record{Origin: origin, Event: audit.Policy, Rule: "network.mode: " + string(p.Network.Mode), Reason: reason, Policy: p.Name}
+	if len(p.Sources) > 0 && strings.HasPrefix(filepath.Base(p.Sources[0]), p.Name+".") {
+		entry.Policy = p.Sources[0]
+	}
+	return entry
+}
+
+// enforce brings the gate into line with a record, starting one if need be, and
+// the kernel's rules too if they have changed.
+func (s *Seal) enforce(f *folder, r *record, namespace *netns.Handle, changed bool) error {
+	ruleset := firewall.Ruleset{Network: r.Policy.Network}
+	if !NeedsGate(r.Policy) {
+		if !changed {
+			return nil
+		}
+		return errors.Join(namespace.Install(ruleset), supervisor.Stop(f.path))
+	}
+	order := supervisor.Order{Policy: r.Policy}
+	for _, m := range r.Members {
+		order.Containers = append(order.Containers, m.Init)
+		if _, err := os.Stat(m.ResolvConf); err == nil && order.ResolvConf == "" {
+			order.ResolvConf = m.ResolvConf
+		}
+	}
+	gate, err := supervisor.Instruct(f.path, order)
+	ruleset.Gate = &gate
+	if errors.Is(err, supervisor.ErrNotRunning) {
+		return s.startGate(f, r, namespace, order)
+	}
+	if err != nil || !changed {
+		return err
+	}
+	return namespace.Install(ruleset)
+}
+
+func (s *Seal) startGate(f *folder, r *record, namespace *netns.Handle, order supervisor.Order) (err error) {
+	if err := errors.Join(supervisor.Stop(f.path), f.noteKilledGate(r)); err != nil {
+		return err
+	}
+	defer s.abandonEarly()
+	if s.early == nil {
+		if s.early, err = supervisor.Start(f.path); err != nil {
+			return err
+		}
+	}
+	gate, sockets, err := namespace.OpenGate(r.Policy.Network.Uplink == policy.UplinkHost)
+	if err != nil {
+		return err
+	}
+	defer wire.CloseAll(sockets)
+	order.Setup = &supervisor.Setup{Folder: f.path, DataDir: r.DataDir, Origin: r.Origin, Secrets: r.Secrets, Counts: r.Counts, Gate: gate}
+	starting := s.early
+	s.early = nil
+	// The gate goes first: if it refuses a new policy, the kernel keeps the old.
+	if err := starting.Begin(order, namespace.File, sockets); err != nil {
+		return err
+	}
+	return namespace.Install(firewall.Ruleset{Network: r.Policy.Network, Gate: &gate})
+}
+
+func (s *Seal) abandonEarly() {
+	if s.early != nil {
+		s.early.Abandon()
+		s.early = nil
+	}
+}
+
+func (s *Seal) letGo() {
+	if s.held != nil {
+		s.held.Close()
+		s.held = nil
+	}
+}
