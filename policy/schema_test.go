@@ -74,7 +74,9 @@ func TestEveryFieldHasAnEndToEndTest(t *testing.T) {
 }
 
 // notYetEnforced lists the fields that a container is refused for using.
-func notYetEnforced() []string { return []string{""} }
+func notYetEnforced() []string {
+	return []string{"filesystem.overlay", "filesystem.copy", "session.", "process.apparmor", "network.", "credentials.", "inference."}
+}
 
 func TestTheReferenceHasEveryField(t *testing.T) {
 	page, err := os.ReadFile("../docs/policy.md")
