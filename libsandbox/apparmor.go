@@ -1,10 +1,136 @@
 package libsandbox
 
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/apparmor"
+	"github.com/agentrun/agentrun/mounts"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// appArmorControl puts a generated profile in the place of the engine's default.
 type appArmorControl struct{ idle }
 
+// appArmorSupport is the host's AppArmor, or else what the host lacks.
+type appArmorSupport struct {
+	host apparmor.Host
+	gap  *apparmor.Gap
+}
+
+func observeAppArmor(p *policy.Policy) (support appArmorSupport) {
+	if p.Process.AppArmor != policy.AppArmorOff {
+		support.host, support.gap = apparmor.Detect()
+	}
+	return support
+}
+
+// appArmorFile holds the name of the sandbox's profile, if it has one.
+const appArmorFile = "apparmor.json"
+
 func (appArmorControl) plan(p *Plan) error {
-	if p.Policy.Process.AppArmor == "required" {
-		return p.Policy.Refuse("process.apparmor: required", "this build can't enforce it yet")
+	mode, gap := p.Policy.Process.AppArmor, p.host.appArmor.gap
+	change := policy.Change{Subject: "AppArmor profile", Rule: "process.apparmor"}
+	switch named := p.Spec.Process.ApparmorProfile; {
+	case mode == policy.AppArmorOff:
+		return nil
+	case gap != nil && mode == policy.AppArmorRequired:
+		return p.Policy.Refuse("to run without AppArmor", fmt.Sprintf("%s; %s, or set process.apparmor to auto", gap.Cause, gap.Remedy))
+	case gap != nil:
+		change.Action, change.Reason = "skipped", gap.Cause
+	case apparmor.IsCustom(named):
+		change.Action, change.Reason = "kept", fmt.Sprintf("the caller chose %q", named)
+	default:
+		change.Action, change.Reason = "generated", "it repeats the path and program rules, and keeps processes out of one another's memory"
+	}
+	p.note(change)
+	return nil
+}
+
+func (appArmorControl) prepare(l *launch) error {
+	support, process := l.plan.host.appArmor, l.spec.Process
+	if l.plan.Policy.Process.AppArmor == policy.AppArmorOff || support.gap != nil {
+		return nil
+	}
+	if !apparmor.IsCustom(process.ApparmorProfile) {
+		// Init asks for its profile before it parks, so the live expansion comes too late.
+		preview, err := l.plan.paths.Preview(l.spec)
+		if err != nil {
+			return fmt.Errorf("expand the path rules for AppArmor: %w", err)
+		}
+		profile := support.host.Profile(appArmorRules(l.plan.paths, l.spec, preview.Targets))
+		if err := support.host.Load(profile); err != nil {
+			return err
+		}
+		process.ApparmorProfile = profile.Name
+	}
+	return l.sandbox.store(appArmorFile, process.ApparmorProfile)
+}
+
+// An engine's process file names its default profile again, or none.
+func (appArmorControl) enter(s *Sandbox, process *specs.Process) error {
+	if apparmor.IsCustom(process.ApparmorProfile) {
+		return nil
+	}
+	if err := s.load(appArmorFile, &process.ApparmorProfile); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }
+
+// appArmorRules repeats the rules only for the files that there are now, as the
+// mounts do. A pattern would also stop `git init` from writing .git/config.
+func appArmorRules(paths *mounts.Rules, spec *specs.Spec, targets []mounts.Target) apparmor.Rules {
+	with := func(effects ...mounts.Effect) []string {
+		found := []string{}
+		for _, target := range targets {
+			if slices.Contains(effects, target.Effect) {
+				found = append(found, target.Path)
+			}
+		}
+		return found
+	}
+	process := paths.Policy.Process
+	rules := apparmor.Rules{
+		// A device stays writable on a read-only mount, but not under AppArmor.
+		ReadOnly: slices.DeleteFunc(with(mounts.ReadOnly, mounts.Executable), func(name string) bool {
+			return name == "/" || isInDev(name)
+		}),
+		Masked:     with(mounts.Masked, mounts.DeniedProgram),
+		RawSockets: slices.Contains(process.Capabilities, "CAP_NET_RAW"),
+		Tracing: slices.ContainsFunc(process.AllowSyscalls, func(name string) bool {
+			return slices.Contains([]string{"ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"}, name)
+		}),
+	}
+	if paths.Policy.Filesystem.ReadWrite != nil && !paths.Pause {
+		rules.Writable = append(with(mounts.Writable, mounts.Tmpfs), scratchFolders(spec)...)
+	}
+	if process.AllowExec != nil && !paths.Pause {
+		rules.Executable = with(mounts.Executable)
+	}
+	return rules
+}
+
+// scratchFolders returns where filesystem.read_write leaves mounts writable unlisted.
+func scratchFolders(spec *specs.Spec) []string {
+	folders := []string{"/dev"}
+	for _, mount := range spec.Mounts {
+		if mounts.IsBind(mount) || mount.Type != "tmpfs" {
+			continue
+		}
+		// A link in the image, as /var/run usually is, moves the mount.
+		if onHost, err := securejoin.SecureJoin(spec.Root.Path, mount.Destination); err == nil {
+			folders = append(folders, path.Join("/", strings.TrimPrefix(onHost, spec.Root.Path)))
+		}
+	}
+	return folders
+}
+
+func isInDev(name string) bool { return strings.HasPrefix(name+"/", "/dev/") }

@@ -10,8 +10,9 @@ import (
 // host is what planning needs to know of this machine, gathered beforehand so
 // that planning itself is pure.
 type host struct {
-	mounts  *mounts.Host
-	cgroups cgroupSupport
+	mounts   *mounts.Host
+	cgroups  cgroupSupport
+	appArmor appArmorSupport
 	// joined describes each namespace that the spec names by path.
 	joined map[specs.LinuxNamespaceType]joinedNamespace
 	// inUserNamespace is set when the runtime itself runs in one.
@@ -23,6 +24,7 @@ func (r *Runtime) observeHost(plan *Plan) (*host, error) {
 	if !plan.Policy.Hardened() {
 		return facts, nil
 	}
+	facts.appArmor = observeAppArmor(plan.Policy)
 	var err error
 	if facts.joined, err = r.observeNamespaces(plan); err != nil {
 		return nil, err

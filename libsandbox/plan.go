@@ -38,6 +38,8 @@ type Plan struct {
 	pod     *pod
 	host    *host
 	changes []policy.Change
+	// restoreImage is the folder of the checkpoint that is being restored, if one is.
+	restoreImage string
 
 	syscalls *seccomp.Rules
 	paths    *mounts.Rules
