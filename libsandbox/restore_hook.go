@@ -1,0 +1,99 @@
+package libsandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/runc/libcontainer/configs"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/thread"
+)
+
+// criuSystemConfig is where operators keep CRIU's options for OCI containers.
+const criuSystemConfig = "/etc/criu/runc.conf"
+
+// intercept edits config so that the namespaces are sealed as soon as CRIU has
+// made them, and so that CRIU leaves the processes stopped.
+func (r *restoration) intercept(config *configs.Config) error {
+	options, err := os.ReadFile(criuSystemConfig)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	optionsFile := r.sandbox.path("criu.conf")
+	if err := os.WriteFile(optionsFile, append(options, "\nleave-stopped\n"...), 0o600); err != nil {
+		return err
+	}
+	if config.Hooks == nil {
+		config.Hooks = configs.Hooks{}
+	}
+	labels, hooks := config.Labels, config.Hooks[configs.CreateRuntime]
+	config.Labels = append(slices.Clip(labels), criuConfigAnnotation+"="+optionsFile)
+	// It goes last, as the caller's hooks may add the network.
+	config.Hooks[configs.CreateRuntime] = append(slices.Clip(hooks), configs.NewFunctionHook(func(state *specs.State) error {
+		// libcontainer saves this config afterwards, and neither edit belongs in it.
+		config.Labels, config.Hooks[configs.CreateRuntime] = labels, hooks
+		r.pid = state.Pid
+		// The calling thread has no-new-privileges, which helpers must not inherit.
+		var elsewhere errgroup.Group
+		elsewhere.Go(r.sealNamespaces)
+		return elsewhere.Wait()
+	}))
+	return nil
+}
+
+func (r *restoration) sealNamespaces() error {
+	if path, owned := namespacePath(r.spec, specs.NetworkNamespace); owned && path == "" {
+		if err := r.inNamespace("net", raiseLoopback); err != nil {
+			return fmt.Errorf("bring up the container's loopback: %w", err)
+		}
+	}
+	if err := r.inNamespace("mnt", r.restrictRoot); err != nil {
+		return fmt.Errorf("restrict the container's root: %w", err)
+	}
+	return networkControl{}.seal(r.launch)
+}
+
+func (r *restoration) inNamespace(kind string, work func() error) error {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", r.pid, kind))
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	return thread.Disposable(func() error {
+		// A thread that shares its root can't join a mount namespace.
+		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(namespace.Fd()), 0)); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
+// raiseLoopback does what libcontainer does at create, but not at restore.
+func raiseLoopback() error {
+	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})
+}
+
+// restrictRoot makes up for CRIU 3.17, which gives the root, and binds from it,
+// the flags of the mount that it is handed and not those that it dumped. The
+// check after the restore would be too late to mend that: a timer that sends
+// SIGCONT can wake a stopped process.
+func (r *restoration) restrictRoot() error {
+	attributes := r.before.RootAttributes()
+	// libcontainer binds the rootfs here for CRIU.
+	root := r.sandbox.path(filepath.Join(libcontainerDir, r.sandbox.id, "criu-root"))
+	if attributes&unix.MOUNT_ATTR_RDONLY != 0 {
+		// CRIU pivots through /tmp, and without one it would have to write.
+		if err := os.Mkdir(filepath.Join(root, "tmp"), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, root, 0, &unix.MountAttr{Attr_set: attributes})
+}
