@@ -36,7 +36,7 @@ func list(c *cli.Context) error {
 	}
 	if c.Bool("quiet") {
 		for _, state := range states {
-			fmt.Println(state.ID)
+			fmt.Fprintln(c.App.Writer, state.ID)
 		}
 		return nil
 	}

@@ -44,9 +44,9 @@ func explain(c *cli.Context) error {
 	if asJSON {
 		return printJSON(explanation{Policy: chosen.Name, Digest: chosen.Digest(), Changes: append([]policy.Change{}, changes...)}, "  ")
 	}
-	fmt.Printf("policy %q (%s)\n\n", chosen.Name, chosen.Digest())
+	fmt.Fprintf(c.App.Writer, "policy %q (%s)\n\n", chosen.Name, chosen.Digest())
 	if len(changes) == 0 {
-		fmt.Println("It changes nothing: the container runs as it would under runc.")
+		fmt.Fprintln(c.App.Writer, "It changes nothing: the container runs as it would under runc.")
 		return nil
 	}
 	rows := [][]string{{"SUBJECT", "CHANGE", "RULE", "REASON"}}

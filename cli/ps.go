@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -34,13 +35,13 @@ func psCommand() *cli.Command {
 			} else if asJSON {
 				return printJSON(pids, "")
 			}
-			return printHostPs(pids, c.Args().Tail())
+			return printHostPs(c.App.Writer, pids, c.Args().Tail())
 		},
 	}
 }
 
 // printHostPs prints the lines of the host's ps that are about these pids.
-func printHostPs(pids []int, options []string) error {
+func printHostPs(out io.Writer, pids []int, options []string) error {
 	if len(options) == 0 {
 		options = []string{"-ef"}
 	}
@@ -53,11 +54,11 @@ func printHostPs(pids []int, options []string) error {
 	if column < 0 {
 		return errors.New("couldn't find PID field in ps output")
 	}
-	fmt.Println(header)
+	fmt.Fprintln(out, header)
 	for line := range strings.Lines(body) {
 		if fields := strings.Fields(line); column < len(fields) {
 			if pid, err := strconv.Atoi(fields[column]); err == nil && slices.Contains(pids, pid) {
-				fmt.Print(line)
+				fmt.Fprint(out, line)
 			}
 		}
 	}

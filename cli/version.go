@@ -12,12 +12,12 @@ import (
 )
 
 // Docker takes the last line that has the word "version", so only one does.
-func printVersion(*cli.Context) {
-	fmt.Printf("agentrun version %s\ncommit: %s\nspec: %s\ngo: %s\n", version.Version, version.Commit, specs.Version, runtime.Version())
+func printVersion(c *cli.Context) {
+	fmt.Fprintf(c.App.Writer, "agentrun version %s\ncommit: %s\nspec: %s\ngo: %s\n", version.Version, version.Commit, specs.Version, runtime.Version())
 	if seccomp.Enabled {
-		fmt.Println("libseccomp:", libseccompVersion())
+		fmt.Fprintln(c.App.Writer, "libseccomp:", libseccompVersion())
 	} else {
-		fmt.Println("libseccomp: missing; build with -tags seccomp to run hardened containers")
+		fmt.Fprintln(c.App.Writer, "libseccomp: missing; build with -tags seccomp to run hardened containers")
 	}
 }
 

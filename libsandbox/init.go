@@ -15,7 +15,7 @@ import (
 	"github.com/agentrun/agentrun/internal/reexec"
 )
 
-func init() {
+func init() { //nolint:gochecknoinits // It is the only moment at which the lock below works.
 	// Init must run on the main thread, as that is the one that libcontainer's
 	// parent watches. Only a lock taken this early keeps main there.
 	if isContainerInit() {
