@@ -11,6 +11,10 @@ import (
 	"strings"
 )
 
+// maxGuessable is how much of a credential's start the scrubber's behaviour
+// can reveal. In most tokens, that much is a public prefix such as "ghp_".
+const maxGuessable = 4
+
 // scrubber overwrites credentials with asterisks. Lengths don't change, so
 // neither does any framing around them.
 type scrubber struct {
@@ -54,12 +58,21 @@ func (s *scrubber) mask(out, text []byte) {
 }
 
 // undecided returns how many of text's last bytes could begin a pattern.
+//
+// It looks only at a pattern's first few bytes. The sandbox can see where a
+// stream is cut, and can often choose its text, so an exact answer would let
+// it guess a credential one byte at a time.
 func (s *scrubber) undecided(text []byte) int {
 	longest := 0
 	for _, pattern := range s.patterns {
-		for n := min(len(pattern)-1, len(text)); n > longest; n-- {
-			if tail := text[len(text)-n:]; tail[0] == pattern[0] && bytes.HasPrefix(pattern, tail) {
-				longest = n
+		head := pattern[:min(1+len(pattern)/8, maxGuessable)]
+		for n := 1; n < len(pattern) && n <= len(text); n++ {
+			tail := text[len(text)-n:]
+			if tail[0] <= ' ' && bytes.IndexByte(pattern, tail[0]) < 0 {
+				break
+			}
+			if bytes.HasPrefix(tail, head) || bytes.HasPrefix(head, tail) {
+				longest = max(longest, n)
 			}
 		}
 	}

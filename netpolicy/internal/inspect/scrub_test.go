@@ -115,6 +115,21 @@ func TestABodyThatBreaksOffKeepsWhatWasHeldBack(t *testing.T) {
 	}
 }
 
+func TestWhatIsHeldBackDoesNotConfirmAGuess(t *testing.T) {
+	s := newScrubber([]string{secret})
+	for known := maxGuessable; known < len(secret)-1; known++ {
+		right, wrong := s.undecided([]byte("x"+secret[:known+1])), s.undecided([]byte("x"+secret[:known]+"#"))
+		if right != wrong {
+			t.Errorf("after %d bytes, a right guess holds back %d and a wrong one %d", known, right, wrong)
+		}
+	}
+	for _, text := range []string{"a word", "data: " + secret[:8] + "\n\n"} {
+		if held := s.undecided([]byte(text)); held > 0 {
+			t.Errorf("%d bytes of %q are held back", held, text)
+		}
+	}
+}
+
 func TestWebSocketMessagesPassAtOnceAndScrubbed(t *testing.T) {
 	h := newHarness(t, injectPolicy, websocket.Handler(func(conn *websocket.Conn) {
 		if offer := conn.Request().Header.Get("Sec-WebSocket-Extensions"); offer != "" {
