@@ -1,0 +1,200 @@
+package session
+
+import (
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/session/internal/apply"
+	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/session/internal/store"
+)
+
+// ApplyOptions says what to take from a session.
+type ApplyOptions struct {
+	// Paths limits it to what is at or below them, and leaves out commits. A
+	// path is the container's, or relative to the top of a directory.
+	Paths []string
+	// CommitsOnly leaves the working tree alone.
+	CommitsOnly bool
+	// AllowProtected takes files that the host may run, and symlinks that lead outside.
+	AllowProtected bool
+	// CheckUnused, if set, fails for a host directory that a sandbox has mounted.
+	CheckUnused func(base string) error
+	// Confirm, if set, is shown a report that has something to write and no
+	// conflict. Nothing is written unless it returns nil.
+	Confirm func(*Report) error
+}
+
+// Report is what [Store.Apply] did, or with conflicts would have done.
+type Report struct {
+	Changes  []Change `json:"changes"`
+	Branches []Branch `json:"branches"`
+	// Held is what was too dangerous to write.
+	Held []Notice `json:"held"`
+	// Conflicts is what the host changed too. With any, nothing was written.
+	Conflicts []Notice `json:"conflicts"`
+	Warnings  []Notice `json:"warnings"`
+}
+
+// Branch is one of the agent's branches, as a reference in a host repository.
+type Branch struct {
+	// Repository is the git directory's path on the host.
+	Repository string `json:"repository"`
+	Ref        string `json:"ref"`
+	Commit     string `json:"commit"`
+}
+
+// Notice is a remark about one of the container's paths. Both fields may hold
+// text that the agent chose.
+type Notice struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+// Apply writes a stopped session's work to the host. If it fails or is killed,
+// each file is either old or new, and calling it again finishes.
+func (s *Store) Apply(name string, options ApplyOptions) (report *Report, err error) {
+	err = s.change(name, func(session *store.Session) error {
+		if err := s.readyToApply(session, options); err != nil {
+			return err
+		}
+		plans, err := s.plan(session, options)
+		defer func() {
+			for _, plan := range plans {
+				plan.Close()
+			}
+		}()
+		if err != nil {
+			return err
+		}
+		if report = reportOn(session, plans); len(report.Conflicts) > 0 {
+			return nil
+		}
+		if options.Confirm != nil && len(report.Changes)+len(report.Branches) > 0 {
+			if err := options.Confirm(report); err != nil {
+				return err
+			}
+			if err := recheck(session, plans, options); err != nil {
+				return err
+			}
+			if report = reportOn(session, plans); len(report.Conflicts) > 0 {
+				return nil
+			}
+		}
+		return s.run(session, plans)
+	})
+	return report, err
+}
+
+func (s *Store) readyToApply(session *store.Session, options ApplyOptions) error {
+	if err := requireStopped(session); err != nil {
+		return err
+	}
+	if err := checkUnused(session, options); err != nil {
+		return err
+	}
+	locked := map[string]bool{}
+	for index, tree := range session.Trees {
+		host, err := session.Host(index)
+		if err != nil {
+			return err
+		}
+		// Two sessions applied at once would each miss the other's conflicts.
+		if !locked[tree.Base] && unix.Flock(host.FD(), unix.LOCK_EX|unix.LOCK_NB) == unix.EWOULDBLOCK {
+			return fmt.Errorf("another session is being applied to %s", tree.Base)
+		}
+		locked[tree.Base] = true
+	}
+	if err := s.tidy(session); err != nil {
+		return err
+	}
+	return selection(options.Paths).check(session)
+}
+
+func checkUnused(session *store.Session, options ApplyOptions) error {
+	for _, tree := range session.Trees {
+		if options.CheckUnused == nil {
+			break
+		}
+		if err := options.CheckUnused(tree.Base); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) plan(session *store.Session, options ApplyOptions) (plans []*apply.Plan, err error) {
+	for index := range session.Trees {
+		tree, changes, err := s.pending(session, session.Head, index)
+		if err != nil {
+			return plans, err
+		}
+		selects := selection(options.Paths).in(tree.Path)
+		if options.CommitsOnly {
+			selects = func(string) bool { return false }
+		}
+		tree.Step = s.step("applying")
+		plan, err := apply.Make(tree, changes, apply.Options{
+			Session: session.Name, Selects: selects, Commits: options.CommitsOnly || len(options.Paths) == 0,
+			AllowProtected: options.AllowProtected, Exposed: session.Exposed,
+		})
+		if err != nil {
+			return plans, err
+		}
+		plans = append(plans, plan)
+	}
+	return plans, nil
+}
+
+// recheck catches what happened while the user made up their mind.
+func recheck(session *store.Session, plans []*apply.Plan, options ApplyOptions) error {
+	for _, plan := range plans {
+		if err := plan.Recheck(); err != nil {
+			return err
+		}
+	}
+	return checkUnused(session, options)
+}
+
+func (s *Store) run(session *store.Session, plans []*apply.Plan) error {
+	// The upper layer refers to files that are about to be replaced, so a later
+	// run needs a fresh one.
+	if session.Writable {
+		session.Writable = false
+		if err := session.Save(); err != nil {
+			return err
+		}
+	}
+	for _, plan := range plans {
+		if err := plan.Run(); err != nil {
+			return fmt.Errorf("%w; each file is old or new, and applying again will finish", err)
+		}
+	}
+	return s.noteAncestors(session, false)
+}
+
+func reportOn(session *store.Session, plans []*apply.Plan) *Report {
+	report := &Report{Changes: []Change{}, Branches: []Branch{}, Held: []Notice{}, Conflicts: []Notice{}, Warnings: []Notice{}}
+	for index, plan := range plans {
+		tree := session.Trees[index]
+		report.Changes = append(report.Changes, changesOf(tree.Path, review.Summarize(plan.Writes))...)
+		for _, repository := range plan.Repositories {
+			for _, branch := range repository.Branches {
+				report.Branches = append(report.Branches, Branch{path.Join(tree.Base, repository.Path), branch.Ref, string(branch.Commit)})
+			}
+		}
+		report.Held = appendNotices(report.Held, tree.Path, plan.Held)
+		report.Conflicts = appendNotices(report.Conflicts, tree.Path, plan.Conflicts)
+		report.Warnings = appendNotices(report.Warnings, tree.Path, plan.Warnings)
+	}
+	return report
+}
+
+func appendNotices(to []Notice, treePath string, notices []apply.Notice) []Notice {
+	for _, notice := range notices {
+		to = append(to, Notice{path.Join(treePath, notice.Path), notice.Reason})
+	}
+	return to
+}

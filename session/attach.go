@@ -1,0 +1,248 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/agentrun/agentrun/session/internal/layer"
+	"github.com/agentrun/agentrun/session/internal/secret"
+	"github.com/agentrun/agentrun/session/internal/store"
+)
+
+// Container identifies a container on this machine.
+type Container struct {
+	// Root is the runtime's state folder.
+	Root, ID string
+}
+
+// Directory is a host directory that a session stands in for.
+type Directory struct {
+	// Path is the container's. Base is the host's, and holds no symlink.
+	Path string `json:"path"`
+	Base string `json:"base"`
+	// Copy makes the session start from a private copy of Base.
+	Copy bool `json:"copy,omitempty"`
+}
+
+// Request asks for a container to run a session.
+type Request struct {
+	Name      string
+	Container Container
+	// Pod is the UID of the container's pod, and Namespace is the pod's.
+	Pod, Namespace string
+	// Resume asks for a session that exists, whoever made it.
+	Resume bool
+	// Discard destroys what the container or pod writes, when it is released.
+	Discard bool
+	// Directories is empty for a pause container, which only keeps its pod's
+	// session from ending between the pod's other containers.
+	Directories []Directory
+	// MountPoints holds the container's paths that the runtime may create.
+	MountPoints []string
+}
+
+func (r Request) owner() string {
+	if r.Pod != "" {
+		return "pod " + r.Pod
+	}
+	return "container " + r.Container.ID + " in " + r.Container.Root
+}
+
+// Attachment is a container's use of a session.
+type Attachment struct {
+	// Mounts holds, for each directory of the request, where its overlay is.
+	Mounts []string
+
+	store   *Store
+	name    string
+	hold    store.Hold
+	durable func() error
+}
+
+// Attach creates or continues a session, and mounts it in this process's
+// mount namespace. Whether or not it succeeds, [Store.Release] must follow.
+func (s *Store) Attach(request Request) (*Attachment, error) {
+	self, err := store.Identify(os.Getpid())
+	if err != nil {
+		return nil, err
+	}
+	attachment := &Attachment{store: s, name: request.Name, hold: store.Hold{
+		Root: request.Container.Root, ID: request.Container.ID, Process: self,
+		Writer: len(request.Directories) > 0, MountPoints: request.MountPoints,
+	}}
+	for {
+		err := s.change(request.Name, func(session *store.Session) error { return attachment.join(session, request) })
+		if errors.Is(err, ErrNotFound) && !request.Resume {
+			err = attachment.create(request)
+		}
+		if errors.Is(err, ErrNotFound) {
+			return nil, fmt.Errorf("there is no session %q to resume", request.Name)
+		}
+		// Another container may have created it in between.
+		if !errors.Is(err, store.ErrExists) {
+			return attachment, err
+		}
+	}
+}
+
+func (a *Attachment) create(request Request) error {
+	run := store.Run{Owner: request.owner(), First: true, Discard: request.Discard}
+	session, err := a.store.disk.Draft(request.Name, store.Manifest{Namespace: request.Namespace, Run: run})
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return a.start(session, request)
+}
+
+func (a *Attachment) join(session *store.Session, request Request) error {
+	if err := admit(session, request); err != nil {
+		return err
+	}
+	holds, err := session.Holds()
+	if err != nil {
+		return err
+	}
+	live := alive(holds)
+	switch {
+	case len(live) > 0 && (request.Pod == "" || session.Run.Owner != request.owner()):
+		return errRunning(session, live[0])
+	case len(writers(live)) > 0 && a.hold.Writer && !session.Mounted():
+		return fmt.Errorf("session %q is mounted in another mount namespace", session.Name)
+	case len(writers(live)) > 0:
+		// Two mounts of one layer would disagree, so a pod shares the one it has.
+		a.findMounts(session, request)
+		return session.PutHold(a.hold)
+	case len(live) == 0 && len(holds) > 0:
+		// The last run ended in a crash or a reboot, or has yet to be deleted.
+		if destroyed, err := a.store.endRun(session, holds); err != nil {
+			return err
+		} else if destroyed {
+			return ErrNotFound
+		}
+	}
+	if err := a.store.tidy(session); err != nil {
+		return err
+	}
+	if len(live) == 0 {
+		session.Run = store.Run{Owner: request.owner(), Discard: request.Discard}
+		if request.Discard {
+			session.Run.Before, session.Writable = session.Head, false
+		}
+	}
+	return a.start(session, request)
+}
+
+// admit decides whether a request may continue a session.
+func admit(session *store.Session, request Request) error {
+	if !request.Resume && session.Run.Owner != request.owner() {
+		return fmt.Errorf("session %q exists: continue it with --resume (the annotation io.agentrun.resume=true), or choose another name", session.Name)
+	}
+	if session.Namespace != request.Namespace {
+		return fmt.Errorf("session %q was not made in this container's Kubernetes namespace", session.Name)
+	}
+	if session.Marks != layer.LocalMarks() {
+		return fmt.Errorf("session %q can't move between rootless and rootful use", session.Name)
+	}
+	for _, directory := range request.Directories {
+		if len(session.Trees) > 0 && treeFor(session, directory) < 0 {
+			return fmt.Errorf("session %q was made over other host directories: it has %s", session.Name, describeTrees(session))
+		}
+	}
+	return nil
+}
+
+func treeFor(session *store.Session, directory Directory) int {
+	return slices.IndexFunc(session.Trees, func(tree store.Tree) bool {
+		return tree.Path == directory.Path && tree.Base == directory.Base && (tree.Copy != "") == directory.Copy
+	})
+}
+
+func describeTrees(session *store.Session) string {
+	var description []byte
+	for _, directory := range directoriesOf(session) {
+		kind := "an overlay"
+		if directory.Copy {
+			kind = "a copy"
+		}
+		description = fmt.Appendf(description, ", %s of %s at %s", kind, directory.Base, directory.Path)
+	}
+	return string(description[len(", "):])
+}
+
+func directoriesOf(session *store.Session) []Directory {
+	directories := []Directory{}
+	for _, tree := range session.Trees {
+		directories = append(directories, Directory{Path: tree.Path, Base: tree.Base, Copy: tree.Copy != ""})
+	}
+	return directories
+}
+
+// start begins a run of a session that isn't mounted.
+func (a *Attachment) start(session *store.Session, request Request) (err error) {
+	if len(session.Trees) == 0 {
+		if err := a.store.addTrees(session, request.Directories); err != nil {
+			return err
+		}
+	}
+	if a.hold.Writer && !session.Writable {
+		if err := a.store.addUpperLayer(session); err != nil {
+			return err
+		}
+	}
+	// The hold follows a saved manifest, so that it can't end a run that the
+	// manifest doesn't describe, but a new session appears with both at once.
+	if session.IsDraft() {
+		if err := session.PutHold(a.hold); err != nil {
+			return err
+		}
+		a.durable, err = session.SaveSoon()
+	} else if err = session.Save(); err == nil {
+		err = session.PutHold(a.hold)
+	}
+	if err != nil || !a.hold.Writer {
+		return err
+	}
+	a.findMounts(session, request)
+	return session.Mount()
+}
+
+func (a *Attachment) findMounts(session *store.Session, request Request) {
+	for _, directory := range request.Directories {
+		a.Mounts = append(a.Mounts, session.MountPoint(treeFor(session, directory)))
+	}
+}
+
+// Started hands the session over from this process to the container's init,
+// before anything untrusted has run. The session is running for as long as
+// init lives. mountPoints adds to those of the request.
+func (a *Attachment) Started(pid int, mountPoints []string) (err error) {
+	if a.durable != nil {
+		if err := a.durable(); err != nil {
+			return err
+		}
+	}
+	if a.hold.Process, err = store.Identify(pid); err != nil {
+		return err
+	}
+	a.hold.MountPoints = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.hold.MountPoints, mountPoints))))
+	return a.store.change(a.name, func(session *store.Session) error { return session.PutHold(a.hold) })
+}
+
+// RecordExposed makes [Store.Apply] hold back files that contain a
+// credential. It stores a salted hash, not the value.
+func (s *Store) RecordExposed(name, credential string, value []byte) error {
+	fingerprint := secret.NewFingerprint(credential, value)
+	if !fingerprint.Valid() {
+		return fmt.Errorf("credential %q is empty, or too long to look for", credential)
+	}
+	return s.change(name, func(session *store.Session) error {
+		if slices.ContainsFunc(session.Exposed, func(known secret.Fingerprint) bool { return known.Is(value) }) {
+			return nil
+		}
+		session.Exposed = append(session.Exposed, fingerprint)
+		return session.Save()
+	})
+}

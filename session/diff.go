@@ -1,0 +1,139 @@
+package session
+
+import (
+	"io"
+	"path"
+	"slices"
+
+	"github.com/agentrun/agentrun/session/internal/layer"
+	"github.com/agentrun/agentrun/session/internal/ocilayer"
+	"github.com/agentrun/agentrun/session/internal/patch"
+	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/session/internal/store"
+)
+
+// Status says how a file changed.
+type Status string
+
+// The ways in which a file changes.
+const (
+	Added    Status = "A"
+	Modified Status = "M"
+	Deleted  Status = "D"
+)
+
+// Change is a file that a session added, modified or deleted.
+type Change struct {
+	Status Status `json:"status"`
+	// Path is the container's. A directory's ends in a slash: one is listed if
+	// it is empty, or its mode changed.
+	Path string `json:"path"`
+}
+
+// String returns the status, a tab and the path, quoted as git would.
+func (c Change) String() string { return string(c.Status) + "\t" + patch.Quote(c.Path) }
+
+func changesOf(treePath string, pairs []layer.Pair) []Change {
+	var changes []Change
+	for _, pair := range pairs {
+		change, subject := Change{Modified, path.Join(treePath, pair.Path)}, pair.New
+		switch {
+		case pair.Old == nil:
+			change.Status = Added
+		case pair.New == nil:
+			change.Status, subject = Deleted, pair.Old
+		}
+		if subject.IsDir() {
+			change.Path += "/"
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+// summaries returns the chosen changes of each tree.
+func (s *Store) summaries(session *store.Session, paths []string) ([][]layer.Pair, error) {
+	chosen := selection(paths)
+	if err := chosen.check(session); err != nil {
+		return nil, err
+	}
+	summaries := make([][]layer.Pair, len(session.Trees))
+	for index := range session.Trees {
+		tree, changes, err := s.pending(session, session.Head, index)
+		if err != nil {
+			return nil, err
+		}
+		selects := chosen.in(tree.Path)
+		summaries[index] = review.Summarize(slices.DeleteFunc(changes.Files, func(c review.Change) bool { return !selects(c.Path) }))
+	}
+	return summaries, nil
+}
+
+// Changes lists the session's work that the host lacks, without ".git". If
+// paths are given, it lists only what is at or below them.
+func (s *Store) Changes(name string, paths []string) ([]Change, error) {
+	changes := []Change{}
+	err := s.read(name, func(session *store.Session) error {
+		summaries, err := s.summaries(session, paths)
+		for index, pairs := range summaries {
+			changes = append(changes, changesOf(session.Trees[index].Path, pairs)...)
+		}
+		return err
+	})
+	return changes, err
+}
+
+// DiffOptions chooses what a diff holds and how it looks.
+type DiffOptions struct {
+	Paths []string
+	// Terminal makes it for reading alone: it leaves out binary content, and
+	// shows control characters as escapes. Otherwise git can apply it.
+	Terminal bool
+	Colour   bool
+}
+
+// Diff writes what [Store.Changes] lists as a unified diff. Its paths are
+// relative to the changed directory or, if there are several, to the
+// container's root.
+func (s *Store) Diff(w io.Writer, name string, options DiffOptions) error {
+	return s.read(name, func(session *store.Session) error {
+		summaries, err := s.summaries(session, options.Paths)
+		if err != nil {
+			return err
+		}
+		all := slices.Concat(summaries...)
+		if !slices.ContainsFunc(summaries, func(pairs []layer.Pair) bool { return len(pairs) == len(all) }) {
+			all = nil
+			for index, pairs := range summaries {
+				for _, pair := range pairs {
+					pair.Path = path.Join(session.Trees[index].Path, pair.Path)[1:]
+					all = append(all, pair)
+				}
+			}
+		}
+		return patch.Write(w, all, patch.Options{Terminal: options.Terminal, Colour: options.Colour})
+	})
+}
+
+// Export writes all in which the session differs from its bases, ".git" too,
+// as an uncompressed OCI layer with the container's paths. Nothing is held back.
+func (s *Store) Export(w io.Writer, name string) error {
+	return s.read(name, func(session *store.Session) error {
+		holds, err := session.Holds()
+		if err != nil {
+			return err
+		}
+		archive, step := ocilayer.NewWriter(w), s.step("exporting")
+		for index, tree := range session.Trees {
+			view, err := session.View(session.Head, index)
+			if err != nil {
+				return err
+			}
+			points := mountPointsIn(tree.Path, holds)
+			if err := archive.Add(tree.Path, view, func(pair layer.Pair) bool { step(); return points.made(pair) }); err != nil {
+				return err
+			}
+		}
+		return archive.Close()
+	})
+}

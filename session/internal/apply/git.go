@@ -1,0 +1,184 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/session/internal/gitdata"
+	"github.com/agentrun/agentrun/session/internal/layer"
+	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/session/internal/secret"
+)
+
+// Repository is a git directory on the host that gets some of the agent's commits.
+type Repository struct {
+	Path     string
+	Branches []Branch
+
+	transfer *gitdata.Transfer
+}
+
+// Branch is a reference to be written.
+type Branch struct {
+	// Ref is its full name on the host.
+	Ref    string
+	Commit gitdata.ID
+}
+
+func (r Repository) close() {
+	r.transfer.From.Close()
+	r.transfer.To.Close()
+}
+
+func (p *Plan) planGit(changes []layer.Pair) error {
+	p.holdGitFiles(changes)
+	if !p.options.Commits {
+		return nil
+	}
+	if err := p.findBranches(changes); err != nil {
+		return err
+	}
+	for i := range p.Repositories {
+		repository := &p.Repositories[i]
+		wanted := repository.Branches
+		repository.Branches = nil
+		for _, branch := range wanted {
+			err := p.checkRoom(*repository, branch.Ref)
+			if err == nil {
+				err = repository.transfer.Add(branch.Commit)
+			}
+			if err != nil {
+				p.Held = append(p.Held, Notice{path.Join(repository.Path, branch.Ref), err.Error()})
+				continue
+			}
+			repository.Branches = append(repository.Branches, branch)
+		}
+	}
+	return nil
+}
+
+// holdGitFiles reports the changes in a ".git" that the user might expect to
+// be applied. The rest, such as the index and logs, pass without a word.
+func (p *Plan) holdGitFiles(changes []layer.Pair) {
+	reported := ""
+	for _, change := range changes {
+		if reported != "" && review.Within(change.Path, reported) || !p.options.Selects(change.Path) {
+			continue
+		}
+		reason, protected := hostfiles.Protected(change.Path)
+		if root, _ := review.GitRoot(change.Path); root == change.Path {
+			switch {
+			case change.New.IsDir() && change.Old.IsDir():
+				continue
+			case change.New == nil:
+				reason = "the session deleted this repository"
+			case change.New.IsDir():
+				reason = "it is a new repository, whose configuration git would obey"
+			default:
+				reason = "it would point git to another repository"
+			}
+		} else if !protected {
+			continue
+		}
+		p.Held, reported = append(p.Held, Notice{change.Path, reason + " (apply adds only commits to a .git)"}), change.Path
+	}
+}
+
+// findBranches lists the branches that the agent made or moved, in the
+// repositories that the host has.
+func (p *Plan) findBranches(changes []layer.Pair) error {
+	dirs := map[string]bool{}
+	for _, change := range changes {
+		// Besides a ".git" itself, this finds the submodules' folders in it.
+		for _, marker := range []string{"/refs/", "/packed-refs/", "/HEAD/"} {
+			if dir, _, found := strings.Cut(change.Path+"/", marker); found {
+				_, dirs[dir] = review.GitRoot(dir)
+			}
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		if !dirs[dir] {
+			continue
+		}
+		host, err := gitdata.Open(hostStack(p.tree), dir)
+		if errors.Is(err, gitdata.ErrReftable) {
+			p.Held = append(p.Held, Notice{dir, err.Error()})
+			continue
+		}
+		if err == nil && host != nil {
+			err = p.addRepository(dir, host)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Plan) addRepository(dir string, host *gitdata.Repository) error {
+	folder := "refs/agentrun/" + p.options.Session
+	session := host.In(p.tree.View)
+	now, nowErr := tips(session)
+	before, beforeErr := tips(host.In(p.tree.View.Bottom()))
+	taken, takenErr := host.Refs(folder)
+	if err := errors.Join(nowErr, beforeErr, takenErr); err != nil {
+		return err
+	}
+	repository := Repository{Path: dir, transfer: &gitdata.Transfer{From: session, To: host, Inspect: p.inspect}}
+	for _, name := range slices.Sorted(maps.Keys(now)) {
+		// A branch that the agent merely packed falls behind as the host's moves on.
+		if commit := now[name]; commit != taken[name] && !host.Contains(before[name], commit) {
+			repository.Branches = append(repository.Branches, Branch{folder + "/" + name, commit})
+		}
+	}
+	if len(repository.Branches) > 0 {
+		p.Repositories = append(p.Repositories, repository)
+	}
+	return nil
+}
+
+// tips returns the branches, and the work that is on none: a detached HEAD and
+// the latest stash.
+func tips(repository *gitdata.Repository) (map[string]gitdata.ID, error) {
+	tips, err := repository.Refs("refs/heads")
+	for _, name := range []string{"HEAD", "refs/stash"} {
+		if err != nil {
+			break
+		}
+		var id gitdata.ID
+		if id, err = repository.LooseRef(name); id != "" && tips[path.Base(name)] == "" {
+			tips[path.Base(name)] = id
+		}
+	}
+	return tips, err
+}
+
+func (p *Plan) inspect(object gitdata.Object) error {
+	p.tree.Step()
+	if name := secret.Find(p.options.Exposed, object.Data); name != "" {
+		return fmt.Errorf("it contains the credential %q", name)
+	}
+	return nil
+}
+
+// checkRoom fails if a reference would be the folder of another, or in one's place.
+func (p *Plan) checkRoom(repository Repository, ref string) error {
+	for name := ref; name != "."; name = path.Dir(name) {
+		entry, err := p.tree.Host.Find(path.Join(repository.Path, name))
+		if err != nil {
+			return err
+		}
+		_, planned := slices.BinarySearchFunc(repository.Branches, name, func(b Branch, name string) int {
+			return strings.Compare(b.Ref, name)
+		})
+		if planned || entry != nil && entry.IsDir() == (name == ref) {
+			return fmt.Errorf("%s is in its way", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package apply
+
+import (
+	"fmt"
+	"io"
+	"path"
+	"slices"
+
+	"github.com/agentrun/agentrun/session/internal/beneath"
+	"github.com/agentrun/agentrun/session/internal/review"
+)
+
+// Recheck adds a conflict for each host file that has changed since the plan
+// was made, as one may have while the user read it.
+func (p *Plan) Recheck() error {
+	for _, change := range p.Writes {
+		now, err := p.tree.Host.Find(change.Path)
+		if err != nil {
+			return err
+		}
+		if !sameFile(change.Host, now) {
+			p.Conflicts = append(p.Conflicts, Notice{change.Path, "changed on the host just now"})
+		}
+	}
+	return nil
+}
+
+func sameFile(before, now *beneath.Entry) bool {
+	if before == nil || now == nil {
+		return before == now
+	}
+	return before.Ino == now.Ino && before.Mode == now.Mode && (now.IsDir() || before.Size == now.Size && before.Mtim == now.Mtim)
+}
+
+// Run carries out a plan that has no conflicts. Each file changes in one
+// step, so after a failure a new plan holds exactly what is left to do.
+func (p *Plan) Run() error {
+	host, err := newHost(p.tree.Host)
+	if err != nil {
+		return err
+	}
+	for _, dir := range p.dirs {
+		if err := host.clearStaging(dir); err != nil {
+			return err
+		}
+	}
+	for _, repository := range p.Repositories {
+		if err := p.writeCommits(host, repository); err != nil {
+			return err
+		}
+	}
+	// Removals go first and upwards, so that a directory is empty in its turn.
+	for _, change := range slices.Backward(p.Writes) {
+		if change.New == nil {
+			p.tree.Step()
+			if err := host.remove(change.Path, change.Host); err != nil {
+				return err
+			}
+		}
+	}
+	for _, change := range p.Writes {
+		if change.New != nil {
+			p.tree.Step()
+			if err := write(host, change); err != nil {
+				return err
+			}
+		}
+	}
+	// A directory's mode comes last, as it may shut us out.
+	for _, change := range slices.Backward(p.Writes) {
+		if change.New.IsDir() {
+			if err := host.setDirMode(change.Path, change.New.Mode); err != nil {
+				return err
+			}
+		}
+	}
+	return p.tree.Host.SyncFilesystem()
+}
+
+func write(host host, change review.Change) error {
+	switch {
+	case change.New.IsRegular():
+		return host.putFile(change.Path, change.Host, change.New.Perm(), change.New.CloneTo)
+	case change.New.IsSymlink():
+		target, err := change.New.Target()
+		if err != nil {
+			return err
+		}
+		return host.putSymlink(change.Path, change.Host, target)
+	case change.Host.IsDir():
+		return nil
+	}
+	return host.putDir(change.Path, change.Host, change.New.Perm())
+}
+
+func (p *Plan) writeCommits(host host, repository Repository) error {
+	for _, id := range repository.transfer.Objects {
+		p.tree.Step()
+		object, err := repository.transfer.From.Read(id)
+		if err != nil {
+			return err
+		}
+		if err := host.putGitFile(path.Join(repository.Path, id.LoosePath()), 0o444, object.WriteLoose); err != nil {
+			return err
+		}
+	}
+	for _, branch := range repository.Branches {
+		fill := func(w io.Writer) error {
+			_, err := fmt.Fprintln(w, branch.Commit)
+			return err
+		}
+		if err := host.putGitFile(path.Join(repository.Path, branch.Ref), 0o644, fill); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+// Package review works out what a session would change on the host, and where
+// the host has changed too.
+//
+// It is a three-way comparison of the session's file, the host's, and their
+// ancestor. Nothing is scanned when a session begins: the host's file is the
+// ancestor if its change time is older than that. Since a deleted file has no
+// change time, ancestors are noted in a baseline whenever a run ends.
+package review
+
+import (
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/session/internal/beneath"
+	"github.com/agentrun/agentrun/session/internal/layer"
+)
+
+// StagingName is what apply calls a file on the host for the moment before it
+// takes its place. A file of that name is never a change.
+const StagingName = ".agentrun-staged"
+
+// Tree is one directory of a session.
+type Tree struct {
+	// Path is the container's.
+	Path string
+	View layer.Stack
+	// Host is the directory on the host: View's base, unless that is a copy.
+	Host  *beneath.Dir
+	Began time.Time
+	// Baseline maps paths to their ancestors' versions.
+	Baseline map[string]string
+	// Step is called for each path that is looked at.
+	Step func()
+}
+
+// Change is a path at which the session has work that the host lacks.
+type Change struct {
+	// Pair has the file as the agent found it, and as it left it.
+	layer.Pair
+	// Host is what is on the host now.
+	Host *beneath.Entry
+	// Conflict says how the host's file has changed too, if it has.
+	Conflict string
+}
+
+// Changes is all that a session did to a tree, in order of path.
+type Changes struct {
+	Files []Change
+	// Git holds what is, or is inside, a ".git".
+	Git []layer.Pair
+	// Dirs holds every directory that the session has written in, changed or not.
+	Dirs []string
+}
+
+// GitRoot returns the part of a path that ends in its first ".git", if any.
+// Case is ignored, as some filesystems ignore it.
+func GitRoot(name string) (root string, inGit bool) {
+	end := 0
+	for element := range strings.SplitSeq(name, "/") {
+		if end += len(element); strings.EqualFold(element, ".git") {
+			return name[:end], true
+		}
+		end++
+	}
+	return "", false
+}
+
+// Changes compares the session with the host.
+func (t Tree) Changes() (Changes, error) {
+	changes := Changes{Dirs: []string{"."}}
+	err := t.walk(t.copied(), func(pair layer.Pair) error {
+		if _, inGit := GitRoot(pair.Path); inGit {
+			same, err := sameVersion(pair.Old, pair.New)
+			if !same {
+				changes.Git = append(changes.Git, pair)
+			}
+			return err
+		}
+		if pair.New.IsDir() {
+			changes.Dirs = append(changes.Dirs, pair.Path)
+		}
+		change, pending, err := t.judge(pair)
+		if pending {
+			changes.Files = append(changes.Files, change)
+		} else if err == nil && !pair.New.IsDir() {
+			// The host made this directory after the session was done with the path.
+			return fs.SkipDir
+		}
+		return err
+	})
+	return changes, err
+}
+
+func (t Tree) copied() bool { return t.View.Base != t.Host }
+
+func (t Tree) onHost(pair layer.Pair) (*beneath.Entry, error) {
+	if t.copied() {
+		return t.Host.Find(pair.Path)
+	}
+	return pair.Old, nil
+}
+
+func (t Tree) judge(pair layer.Pair) (change Change, pending bool, err error) {
+	change = Change{Pair: pair}
+	if change.Host, err = t.onHost(pair); err != nil {
+		return change, false, err
+	}
+	if same, err := sameVersion(change.Host, pair.New); same || err != nil {
+		return change, false, err
+	}
+	ancestor, noted := t.Baseline[pair.Path]
+	switch {
+	case noted:
+		change.Old = change.Host
+	case t.copied():
+		if ancestor, err = versionOf(pair.Old); err != nil {
+			return change, false, err
+		}
+	default:
+		if !t.untouched(change.Host) {
+			change.Conflict = "changed on the host"
+		}
+		return change, true, nil
+	}
+	ours, err := versionOf(pair.New)
+	if ours == ancestor || err != nil {
+		return change, false, err
+	}
+	theirs, err := versionOf(change.Host)
+	change.Conflict = conflict(ancestor, ours, theirs)
+	return change, err == nil, err
+}
+
+// untouched reports whether nothing shows that a host file has changed since
+// the session began. A directory's change time moves with its entries, which
+// are judged on their own.
+func (t Tree) untouched(host *beneath.Entry) bool {
+	return host == nil || host.IsDir() || !host.Changed().After(t.Began)
+}
+
+func conflict(ancestor, ours, theirs string) string {
+	switch {
+	case theirs == ancestor:
+		return ""
+	case isDirVersion(ours) && isDirVersion(theirs) && !isDirVersion(ancestor),
+		theirs == absent && isDirVersion(ours) != isDirVersion(ancestor):
+		// An apply was stopped half-way through making or replacing a directory.
+		return ""
+	case theirs == absent:
+		return "deleted on the host"
+	case ancestor == absent:
+		return "created on the host"
+	}
+	return "changed on the host"
+}

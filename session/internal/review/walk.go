@@ -1,0 +1,66 @@
+package review
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentrun/agentrun/session/internal/layer"
+)
+
+// walk visits the paths that the session has touched, as [layer.Compare] does.
+// With noted, it adds those in the baseline: a file that was applied and then
+// deleted may have left no trace in the layers.
+func (t Tree) walk(noted bool, visit func(layer.Pair) error) error {
+	var waiting []string
+	if noted {
+		waiting = slices.SortedFunc(maps.Keys(t.Baseline), inWalkOrder)
+	}
+	skipped := ""
+	visitOne := func(pair layer.Pair) error {
+		t.Step()
+		err := fs.SkipDir
+		if path.Base(pair.Path) != StagingName && (skipped == "" || !Within(pair.Path, skipped)) {
+			if err = visit(pair); errors.Is(err, fs.SkipDir) {
+				skipped = pair.Path
+			}
+		}
+		return err
+	}
+	// catchUp visits the noted paths that come before a path, or all for "".
+	catchUp := func(next string) error {
+		for ; len(waiting) > 0 && (next == "" || inWalkOrder(waiting[0], next) <= 0); waiting = waiting[1:] {
+			if waiting[0] == next {
+				continue
+			}
+			older, oldErr := t.View.Bottom().Find(waiting[0])
+			newer, newErr := t.View.Find(waiting[0])
+			err := errors.Join(oldErr, newErr)
+			if err == nil {
+				err = visitOne(layer.Pair{Path: waiting[0], Old: older, New: newer})
+			}
+			if err != nil && !errors.Is(err, fs.SkipDir) {
+				return err
+			}
+		}
+		return nil
+	}
+	err := layer.Compare(t.View.Bottom(), t.View, func(pair layer.Pair) error {
+		if err := catchUp(pair.Path); err != nil {
+			return err
+		}
+		return visitOne(pair)
+	})
+	if err != nil {
+		return err
+	}
+	return catchUp("")
+}
+
+// inWalkOrder puts what is in a directory right after it.
+func inWalkOrder(a, b string) int {
+	return strings.Compare(strings.ReplaceAll(a, "/", "\x00"), strings.ReplaceAll(b, "/", "\x00"))
+}

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/session/internal/beneath"
+	"github.com/agentrun/agentrun/session/internal/layer"
+)
+
+// liveFolder holds the mount points and overlayfs's work directories. It
+// exists from before the first mount until the head has been tidied after the
+// last, so it also tells that a tidying is due.
+const liveFolder = "live"
+
+// MountPoint returns where a tree is mounted while the session runs.
+func (s *Session) MountPoint(tree int) string {
+	return filepath.Join(s.path, liveFolder, strconv.Itoa(tree))
+}
+
+// Mount mounts every tree, with the head, which must be writable, on top.
+func (s *Session) Mount() error {
+	if err := os.Mkdir(filepath.Join(s.path, liveFolder), 0o700); err != nil {
+		return err
+	}
+	for tree := range s.Trees {
+		if err := s.mountTree(tree); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) mountTree(tree int) (err error) {
+	target := s.MountPoint(tree)
+	// The sync at unmount is of the whole filesystem: spare it what is discarded.
+	mount := layer.Mount{Volatile: s.Run.Discard}
+	if mount.Stack, err = s.View(s.Head, tree); err != nil {
+		return err
+	}
+	if mount.Host, err = s.Host(tree); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Mkdir(target, 0o700), os.Mkdir(target+".work", 0o700)); err != nil {
+		return err
+	}
+	if mount.Work, err = s.handle(target+".work", beneath.Open); err != nil {
+		return err
+	}
+	return mount.At(target)
+}
+
+// Mounted reports whether every tree is mounted in this mount namespace.
+func (s *Session) Mounted() bool {
+	for tree := range s.Trees {
+		if !layer.IsMounted(s.MountPoint(tree)) {
+			return false
+		}
+	}
+	return len(s.Trees) > 0
+}
+
+// Untidy reports whether the session has been mounted since [Session.Tidied].
+func (s *Session) Untidy() bool {
+	_, err := os.Lstat(filepath.Join(s.path, liveFolder))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Unmount removes the session's mounts, from whichever namespace has them.
+func (s *Session) Unmount() error {
+	entries, err := os.ReadDir(filepath.Join(s.path, liveFolder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	errs := []error{err}
+	for _, entry := range entries {
+		if tree, err := strconv.Atoi(entry.Name()); err == nil {
+			errs = append(errs, layer.Unmount(s.MountPoint(tree)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Abandon unmounts a session that can't be opened, if the given container is
+// the last to use it. It changes none of the session's data.
+func (s Store) Abandon(name, root, id string) (err error) {
+	session := &Session{Name: name, store: s, path: filepath.Join(s.Path, name)}
+	if session.lock, err = lockPath(session.path, unix.LOCK_EX); err != nil {
+		return err
+	}
+	defer session.Close()
+	holds, err := session.Holds()
+	used := false
+	for _, hold := range holds {
+		if hold.Root == root && hold.ID == id {
+			used = true
+		} else if hold.Process.Alive() {
+			return nil
+		}
+	}
+	if !used {
+		return err
+	}
+	return session.Unmount()
+}
+
+// Staging returns a directory for work in progress while the session is untidy.
+func (s *Session) Staging() (*beneath.Dir, error) {
+	return s.handle(filepath.Join(s.path, liveFolder), beneath.Open)
+}
+
+// Tidied records that the head is in order. The session must be unmounted.
+func (s *Session) Tidied() error {
+	folder := filepath.Join(s.path, liveFolder)
+	for name, dir := range s.handles {
+		if name == folder || filepath.Dir(name) == folder {
+			dir.Close()
+			delete(s.handles, name)
+		}
+	}
+	return layer.RemoveAll(folder)
+}

@@ -1,0 +1,115 @@
+package session
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/session/internal/apply"
+	"github.com/agentrun/agentrun/session/internal/store"
+)
+
+// State says what would be lost with a session.
+type State string
+
+// The states of a session.
+const (
+	StateRunning State = "running"
+	// StateUnapplied has work that the host lacks, now or in a snapshot.
+	StateUnapplied State = "unapplied"
+	// StateClean has none.
+	StateClean State = "clean"
+	// StateUnreadable is damaged, from a newer release, or has lost its base.
+	StateUnreadable State = "unreadable"
+)
+
+// Info describes a session.
+type Info struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Problem says why a session is unreadable.
+	Problem string    `json:"problem,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	// Size is the disk space of its layers, in bytes. Forks share some of it.
+	Size        int64       `json:"size"`
+	Directories []Directory `json:"directories"`
+	// Snapshots holds the tags, oldest first.
+	Snapshots []string `json:"snapshots"`
+}
+
+// List describes every session, in order of name.
+func (s *Store) List() ([]Info, error) {
+	names, err := s.disk.Names()
+	infos := []Info{}
+	for _, name := range names {
+		info := Info{Name: name, Directories: []Directory{}, Snapshots: []string{}}
+		err := s.read(name, func(session *store.Session) (err error) {
+			info.Created, info.Directories, info.Size = session.Created, directoriesOf(session), s.size(session)
+			for _, snapshot := range session.Snapshots {
+				info.Snapshots = append(info.Snapshots, snapshot.Tag)
+			}
+			info.State, err = s.state(session)
+			return err
+		})
+		if errors.Is(err, ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			info.State, info.Problem = StateUnreadable, err.Error()
+		}
+		infos = append(infos, info)
+	}
+	return infos, err
+}
+
+func (s *Store) state(session *store.Session) (State, error) {
+	holds, err := session.Holds()
+	if err != nil || len(alive(holds)) > 0 {
+		return StateRunning, err
+	}
+	if session.Run.First && session.Run.Discard && !slices.ContainsFunc(holds, func(h store.Hold) bool { return h.Process.SameBoot() }) {
+		// Only a reboot has kept it from being destroyed.
+		return StateClean, nil
+	}
+	// A snapshot below the head was superseded. One beside it was rolled back
+	// from, and may hold work that is nowhere else.
+	chain := session.Chain(session.Head)
+	tops := []store.LayerID{session.Head}
+	for _, snapshot := range session.Snapshots {
+		if !slices.Contains(chain, snapshot.Layer) {
+			tops = append(tops, snapshot.Layer)
+		}
+	}
+	for _, top := range tops {
+		for index := range session.Trees {
+			tree, changes, err := s.pending(session, top, index)
+			if err != nil {
+				return StateUnreadable, err
+			}
+			if hasWork, err := apply.HasWork(tree, changes, session.Name); hasWork || err != nil {
+				return StateUnapplied, err
+			}
+		}
+	}
+	return StateClean, nil
+}
+
+// size is an estimate: it passes over what vanishes or can't be read.
+func (s *Store) size(session *store.Session) (total int64) {
+	step, counted := s.step("measuring"), map[uint64]bool{}
+	for _, folder := range session.LayerFolders() {
+		_ = filepath.WalkDir(folder, func(name string, _ fs.DirEntry, _ error) error {
+			step()
+			var stat unix.Stat_t
+			if unix.Lstat(name, &stat) == nil && !counted[stat.Ino] {
+				total, counted[stat.Ino] = total+stat.Blocks*512, true
+			}
+			return nil
+		})
+	}
+	return total
+}

@@ -1,0 +1,79 @@
+package session
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/session/internal/beneath"
+	"github.com/agentrun/agentrun/session/internal/layer"
+	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/session/internal/store"
+)
+
+// mountPoints holds the paths in a tree at which the runtime mounted something,
+// and the directories above them. Those that it had to create are in the upper
+// layer, but aren't the agent's work.
+type mountPoints map[string]bool
+
+func mountPointsIn(treePath string, holds []store.Hold) mountPoints {
+	points := mountPoints{}
+	for _, hold := range holds {
+		for _, point := range hold.MountPoints {
+			if !review.Within(point, treePath) {
+				continue
+			}
+			for name := strings.TrimPrefix(point[len(treePath):], "/"); name != "" && name != "."; name = path.Dir(name) {
+				points[name] = true
+			}
+		}
+	}
+	return points
+}
+
+// made reports whether the runtime may have made a file. A directory is the
+// agent's all the same if the agent put something in it.
+func (m mountPoints) made(pair layer.Pair) bool {
+	return m[pair.Path] && pair.Old == nil && (pair.New.IsDir() || pair.New.IsRegular() && pair.New.Size == 0)
+}
+
+func (m mountPoints) without(changes []review.Change) []review.Change {
+	var kept []review.Change
+	occupied := map[string]bool{}
+	for _, change := range slices.Backward(changes) {
+		if !m.made(change.Pair) || occupied[change.Path] {
+			kept, occupied[path.Dir(change.Path)] = append(kept, change), true
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// removeFrom deletes them from the top layer of a stack that isn't mounted.
+func (m mountPoints) removeFrom(view layer.Stack) error {
+	below := view
+	below.Layers = view.Layers[1:]
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(m))) {
+		pair := layer.Pair{Path: name}
+		var err error
+		if pair.New, err = view.Layers[0].Find(name); pair.New != nil {
+			pair.Old, err = below.Find(name)
+		}
+		if err == nil && m.made(pair) {
+			err = pair.New.At("remove", func(parent *beneath.Dir, name string) error {
+				if pair.New.IsDir() {
+					return unix.Unlinkat(parent.FD(), name, unix.AT_REMOVEDIR)
+				}
+				return unix.Unlinkat(parent.FD(), name, 0)
+			})
+		}
+		if err != nil && !errors.Is(err, unix.ENOTEMPTY) {
+			return err
+		}
+	}
+	return nil
+}
