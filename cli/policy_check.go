@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -46,7 +45,7 @@ func checkPolicies(c *cli.Context) error {
 		err = printJSON(results, "  ")
 	} else {
 		for _, result := range results {
-			result.print()
+			result.print(c)
 		}
 	}
 	if err == nil && failed {
@@ -56,15 +55,15 @@ func checkPolicies(c *cli.Context) error {
 }
 
 // print writes problems as a compiler does, which editors and CI systems read.
-func (r checkedPolicy) print() {
+func (r checkedPolicy) print(c *cli.Context) {
 	for _, problem := range r.Errors {
-		fmt.Fprintln(os.Stderr, problem)
+		fmt.Fprintln(c.App.ErrWriter, problem)
 	}
 	for _, problem := range r.Warnings {
 		problem.Message = "warning: " + problem.Message
-		fmt.Fprintln(os.Stderr, problem)
+		fmt.Fprintln(c.App.ErrWriter, problem)
 	}
 	if r.Valid {
-		fmt.Printf("%s: ok\n", printable.Line(r.File))
+		fmt.Fprintf(c.App.Writer, "%s: ok\n", printable.Line(r.File))
 	}
 }

@@ -42,9 +42,9 @@ func installPolicy(c *cli.Context) error {
 	if installed.Replaced {
 		verb = "Replaced"
 	}
-	fmt.Printf("%s the policy %q at %s\n", verb, installed.Name, printable.Line(installed.Path))
+	fmt.Fprintf(c.App.Writer, "%s the policy %q at %s\n", verb, installed.Name, printable.Line(installed.Path))
 	for _, parent := range installed.Parents {
-		fmt.Printf("Copied its parent to %s\n", printable.Line(parent))
+		fmt.Fprintf(c.App.Writer, "Copied its parent to %s\n", printable.Line(parent))
 	}
 	return nil
 }

@@ -41,11 +41,11 @@ func showPolicy(c *cli.Context) error {
 	if format == "json" {
 		return printJSON(shownPolicy{p, p.Digest()}, "  ")
 	}
-	fmt.Printf("# policy %q (%s)\n", p.Name, p.Digest())
+	fmt.Fprintf(c.App.Writer, "# policy %q (%s)\n", p.Name, p.Digest())
 	for _, source := range p.Sources {
-		fmt.Printf("# from %s\n", printable.Line(source))
+		fmt.Fprintf(c.App.Writer, "# from %s\n", printable.Line(source))
 	}
-	_, err = fmt.Printf("%s", p.YAML())
+	_, err = fmt.Fprintf(c.App.Writer, "%s", p.YAML())
 	return err
 }
 
@@ -59,7 +59,7 @@ func policySchemaCommand() *cli.Command {
 			}
 			schema, err := policy.Schema()
 			if err == nil {
-				_, err = fmt.Printf("%s\n", schema)
+				_, err = fmt.Fprintf(c.App.Writer, "%s\n", schema)
 			}
 			return err
 		},

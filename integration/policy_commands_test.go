@@ -83,3 +83,25 @@ func TestPolicySchemaDescribesTheFile(t *testing.T) {
 		t.Errorf("got %+v", schema)
 	}
 }
+
+func TestPolicyExplainForetellsWhatAContainerGets(t *testing.T) {
+	t.Parallel()
+	rt := rig.NewRuntime(t).WithPolicy(policyV1 + `filesystem: {masked: ["/workspace/**/*.pem", /absent]}` + "\nresources: {pids: 50}")
+	b := withWorkspace(t, map[string]string{"a/key.pem": "SECRET"})()
+	var foretold, done struct{ Changes []policy.Change }
+	rt.Do("policy", "explain", "--format", "json", "--bundle", b.Save()).JSON(&foretold)
+	rt.Do("policy", "explain", "--format", "json", rt.Start(b).ID).JSON(&done)
+	for subject, rule := range map[string]string{
+		"/workspace/a/key.pem": "filesystem.masked", "/absent": "filesystem.masked", "pids": "resources.pids", "CAP_MKNOD": "process.capabilities",
+	} {
+		i := slices.IndexFunc(foretold.Changes, func(c policy.Change) bool { return c.Subject == subject && c.Rule == rule })
+		if i < 0 || !slices.Contains(done.Changes, foretold.Changes[i]) {
+			t.Errorf("%s should be in both, under %s:\n%+v\n%+v", subject, rule, foretold, done)
+		}
+	}
+	for _, change := range slices.Concat(foretold.Changes, done.Changes) {
+		if change.Rule == "" || change.Reason == "" {
+			t.Errorf("a change lacks its rule or reason: %+v", change)
+		}
+	}
+}
