@@ -16,9 +16,9 @@ endif
 # The tests run go themselves, and daemons that live in sbin.
 export PATH := $(PATH):$(dir $(GO)):/usr/sbin:/sbin
 
-TAGS := seccomp,netgo,osusergo
+TAGS := seccomp,netgo,osusergo,urfave_cli_no_docs
 COMMIT ?= $(shell git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null || echo unknown)
-LDFLAGS = -s -w -linkmode=external -extldflags=-static -X github.com/agentrun/agentrun/internal/version.Commit=$(COMMIT)
+LDFLAGS = -s -w -linkmode=external -extldflags=-static -X github.com/agentrun/agentrun/internal/version.Commit=$(COMMIT) $(EXTRA_LDFLAGS)
 GO_FLAGS := -trimpath -buildvcs=false -tags=$(TAGS)
 GOLANGCI_LINT ?= golangci-lint
 

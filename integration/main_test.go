@@ -7,4 +7,4 @@ import (
 	"github.com/agentrun/agentrun/tests/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m, rig.FetchDebian, rig.FetchRunc) }
+func TestMain(m *testing.M) { rig.Main(m, rig.FetchDebian, rig.FetchRunc, rig.FetchSDKs) }

@@ -42,7 +42,7 @@ func install(target, variable, pkg, cgo, ldflags string) error {
 		}
 		defer unlock()
 		source = CachePath(name)
-		build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=seccomp,netgo,osusergo", "-ldflags="+ldflags, "-o", source, pkg)
+		build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-tags=seccomp,netgo,osusergo,urfave_cli_no_docs", "-ldflags="+ldflags, "-o", source, pkg)
 		build.Env = append(os.Environ(), cgo)
 		if _, err := output(build); err != nil {
 			return err

@@ -33,9 +33,6 @@ func dockerCommand(args ...string) *exec.Cmd {
 func dockerdConfig() map[string]any {
 	agentrun := newRuntime(nil, dockerDir())
 	runtimeWith := func(flags ...string) map[string]any {
-		if standIn() {
-			flags = nil
-		}
 		return map[string]any{"path": agentrun.Binary, "runtimeArgs": append(agentrun.folderFlags(), flags...)}
 	}
 	runtimes := map[string]any{"agentrun": runtimeWith()}
@@ -73,9 +70,9 @@ var startDockerd = sync.OnceValue(func() error {
 	return err
 })
 
-// importImage makes an image of a folder, with the probe added.
+// importImage makes an image of a folder, with the probe added and, for speed, no manuals.
 func importImage(name, rootfs string) error {
-	const script = `set -o pipefail; tar -c -C "$1" . -C "$2" --transform 's,^probe$,./usr/bin/probe,' probe | docker import - "$3"`
+	const script = `set -o pipefail; tar -c --exclude=./usr/share/{doc,man,locale} -C "$1" . -C "$2" --transform 's,^probe$,./usr/bin/probe,' probe | docker import - "$3"`
 	cmd := exec.Command("bash", "-c", script, "import", rootfs, filepath.Dir(Probe()), name)
 	cmd.Env = dockerCommand().Env
 	_, err := output(cmd)

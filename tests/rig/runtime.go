@@ -44,13 +44,8 @@ func newRuntime(t testing.TB, dir string) *Runtime {
 }
 
 func (r *Runtime) folderFlags() []string {
-	if standIn() {
-		return nil
-	}
 	return []string{"--data-dir", r.DataDir, "--policy-dir", r.PolicyDir}
 }
-
-func standIn() bool { return filepath.Base(os.Getenv("AGENTRUN_BINARY")) == "runc" }
 
 // With returns the same runtime with more global flags.
 func (r *Runtime) With(flags ...string) *Runtime {
@@ -60,12 +55,7 @@ func (r *Runtime) With(flags ...string) *Runtime {
 }
 
 // Compat returns the same runtime pinned to compat, for a control run.
-func (r *Runtime) Compat() *Runtime {
-	if standIn() {
-		return r
-	}
-	return r.With("--policy", "compat")
-}
+func (r *Runtime) Compat() *Runtime { return r.With("--policy", "compat") }
 
 // WithPolicy returns the same runtime pinned to a new policy with this content.
 func (r *Runtime) WithPolicy(yaml string) *Runtime {
