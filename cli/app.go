@@ -61,13 +61,12 @@ func newApp() *cli.App {
 			[]*cli.Command{
 				createCommand(), startCommand(), runCommand(), execCommand(), killCommand(), deleteCommand(),
 				stateCommand(), listCommand(), psCommand(), pauseCommand(), resumeCommand(), updateCommand(),
-				eventsCommand(), specCommand(), featuresCommand(),
+				eventsCommand(), specCommand(), featuresCommand(), completeCommand(), manualCommand(),
 			},
 			checkpointCommands(), policyCommands(), networkCommands(), sessionCommands(), hostCommands(),
 		),
 		// In runc, "-e A=1,2" is one variable.
 		DisableSliceFlagSeparator: true,
-		EnableBashCompletion:      true,
 		// Errors go back to Run, instead of ending the process.
 		ExitErrHandler: func(*cli.Context, error) {},
 		OnUsageError:   usageError,
