@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -51,7 +50,7 @@ func launch(c *cli.Context, mode launchMode) error {
 	}
 	status, err := launchAndWait(c, mode)
 	if err != nil {
-		return fmt.Errorf("agentrun %s failed: %w", c.Command.Name, err)
+		return failure("agentrun "+c.Command.Name, err)
 	}
 	return &exitError{status: status}
 }

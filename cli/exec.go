@@ -39,7 +39,7 @@ func execCommand() *cli.Command {
 			}
 			status, err := execAndWait(c)
 			if err != nil {
-				return &exitError{status: 255, err: fmt.Errorf("exec failed: %w", err)}
+				return &exitError{status: 255, err: failure("exec", err)}
 			}
 			return &exitError{status: status}
 		},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/agentrun/agentrun/internal/printable"
+	"github.com/agentrun/agentrun/policy"
 )
 
 func configureLog(c *cli.Context) error {
@@ -31,6 +33,15 @@ func configureLog(c *cli.Context) error {
 		logrus.SetOutput(file)
 	}
 	return nil
+}
+
+// failure puts an error on one line, whatever the names in it hold. Only a
+// policy's list of problems keeps its lines.
+func failure(what string, err error) error {
+	if _, isList := errors.AsType[*policy.InvalidError](err); isList {
+		return fmt.Errorf("%s failed: %w", what, err)
+	}
+	return fmt.Errorf("%s failed: %s", what, printable.Line(err.Error()))
 }
 
 // report sends an error where its caller looks: engines read the log, and

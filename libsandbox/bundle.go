@@ -20,7 +20,12 @@ const maxConfigSize = 8 << 20
 func ReadSpec(bundle string) (*specs.Spec, error) {
 	path := filepath.Join(bundle, "config.json")
 	var spec *specs.Spec
-	err := readConfig(path, &spec)
+	var err error
+	if info, statErr := os.Stat(path); statErr == nil && !info.Mode().IsRegular() {
+		err = fmt.Errorf("%s is not a regular file", path) // Opening a FIFO would wait for ever.
+	} else {
+		err = readConfig(path, &spec)
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("JSON specification file %s not found", path)

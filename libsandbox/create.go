@@ -142,7 +142,7 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 		return nil, err
 	}
 	process.Init = true
-	if l.handoff, err = l.sandbox.handOff(process, l.mayCoverWorkingDirectory()); err != nil {
+	if l.handoff, err = l.sandbox.handOff(process, l.mayCoverWorkingDirectory() || l.mustRevealInit()); err != nil {
 		return nil, err
 	}
 	defer l.handoff.close()
@@ -152,7 +152,19 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 	}
 	started := &Process{process}
 	l.pid = started.Pid()
+	if l.mustRevealInit() {
+		if err := l.handoff.revealInit(); err != nil {
+			return started, fmt.Errorf("reach the container's init: %w", err)
+		}
+	}
 	return started, l.seal()
+}
+
+// mustRevealInit is set where an ordinary user couldn't otherwise seal the
+// sandbox. In a pid namespace of its own, nothing untrusted can see init.
+func (l *launch) mustRevealInit() bool {
+	path, listed := namespacePath(l.spec, specs.PIDNamespace)
+	return os.Geteuid() != 0 && l.plan.Policy.Hardened() && listed && path == ""
 }
 
 func (l *launch) seal() error {

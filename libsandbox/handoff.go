@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/opencontainers/runc/libcontainer"
-	"github.com/opencontainers/runc/libcontainer/utils"
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/seccomp"
@@ -21,8 +19,8 @@ import (
 // In an exec, init starts among the sandbox's hostile files, so it must not
 // open anything by path.
 type handoff struct {
-	// mover reaches the parked init, if it was asked to listen.
-	mover *os.File
+	// errands reaches the parked init, if it was asked to listen.
+	errands *os.File
 	// theirs are init's ends.
 	theirs []*os.File
 }
@@ -32,7 +30,7 @@ const (
 	handoffSeals = unix.F_SEAL_SEAL | unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_WRITE
 )
 
-func (s *Sandbox) handOff(process *libcontainer.Process, withMover bool) (_ *handoff, err error) {
+func (s *Sandbox) handOff(process *libcontainer.Process, withErrands bool) (_ *handoff, err error) {
 	filter, err := s.earlyFilter()
 	if err != nil {
 		return nil, fmt.Errorf("read the container's seccomp filter: %w", err)
@@ -44,12 +42,13 @@ func (s *Sandbox) handOff(process *libcontainer.Process, withMover bool) (_ *han
 		}
 	}()
 	header := append([]byte(handoffMagic), 0)
-	if withMover {
-		ours, theirs, err := utils.NewSockPair("mover")
+	if withErrands {
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 		if err != nil {
-			return nil, err
+			return nil, os.NewSyscallError("socketpair", err)
 		}
-		h.mover, h.theirs, header[len(handoffMagic)] = ours, []*os.File{theirs}, 1
+		h.errands, h.theirs = os.NewFile(uintptr(pair[0]), "init"), []*os.File{os.NewFile(uintptr(pair[1]), "errands")}
+		header[len(handoffMagic)] = 1
 	}
 	fd, err := unix.MemfdCreate("handoff", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
@@ -76,33 +75,9 @@ func (h *handoff) closeTheirs() {
 
 func (h *handoff) close() {
 	h.closeTheirs()
-	if h.mover != nil {
-		h.mover.Close()
+	if h.errands != nil {
+		h.errands.Close()
 	}
-}
-
-// moveInit makes the parked init enter its working directory again. A process
-// stays on the mount that it entered, so after a rule has covered that one,
-// init would keep the uncovered view, and hand it to the program.
-func (h *handoff) moveInit(dir string) error {
-	if h == nil || h.mover == nil {
-		return errors.New("init isn't listening")
-	}
-	h.closeTheirs()
-	if _, err := h.mover.WriteString(dir); err != nil {
-		return err
-	}
-	if err := unix.Shutdown(int(h.mover.Fd()), unix.SHUT_WR); err != nil {
-		return err
-	}
-	var reply [1]byte
-	if _, err := io.ReadFull(h.mover, reply[:]); err != nil {
-		return err
-	}
-	if reply[0] != 0 {
-		return unix.Errno(reply[0])
-	}
-	return nil
 }
 
 // acceptHandoff is init's side. It runs on the thread that will exec.
@@ -116,7 +91,7 @@ func acceptHandoff() error {
 	unix.CloseOnExec(fd)
 	if content[0] == 1 {
 		unix.CloseOnExec(fd - 1)
-		go serveMover(fd - 1)
+		go serveErrands(fd - 1)
 	}
 	if filter := content[1:]; len(filter) > 0 {
 		return seccomp.Load(filter)
@@ -141,22 +116,5 @@ func findHandoff() (found int, content []byte) {
 		if rest, ok := bytes.CutPrefix(buffer[:max(size, 0)], []byte(handoffMagic)); ok && len(rest) > 0 {
 			found, content = fd, rest
 		}
-	}
-}
-
-// serveMover waits for moveInit, or for the socket to close. Threads share
-// their working directory, so it can move init's main thread while that waits.
-func serveMover(socket int) {
-	var dir []byte
-	for buffer := make([]byte, unix.PathMax); ; {
-		size, err := unix.Read(socket, buffer)
-		if size == 0 || err != nil && !errors.Is(err, unix.EINTR) {
-			break
-		}
-		dir = append(dir, buffer[:max(size, 0)]...)
-	}
-	if len(dir) > 0 {
-		errno, _ := errors.AsType[unix.Errno](unix.Chdir(string(dir)))
-		_, _ = unix.Write(socket, []byte{byte(errno)})
 	}
 }
