@@ -7,8 +7,12 @@ package audit
 import (
 	"encoding/json"
 	"fmt"
+	"net"
+	"strconv"
 	"strings"
 	"time"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // formatVersion is in every record.
@@ -81,6 +85,18 @@ const (
 	Fail Decision = "fail"
 )
 
+// Destination spells the record's host and port as network.allow would.
+func (r Record) Destination() string {
+	destination := r.Host
+	if r.Port != 0 {
+		destination = net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))
+	}
+	if r.Protocol != "" && r.Protocol != "tcp" {
+		return r.Protocol + "://" + destination
+	}
+	return destination
+}
+
 // Clipped returns the record with its free text cut to the size that is kept.
 func (r Record) Clipped() Record {
 	for _, text := range []*string{&r.Host, &r.Rule, &r.Reason, &r.Protocol, &r.Method, &r.Path, &r.Credential, &r.Model} {
@@ -97,7 +113,23 @@ func (r Record) encode() ([]byte, error) {
 		r.Time = time.Now()
 	}
 	r.Time = r.Time.UTC()
-	line, err := json.Marshal(r.Clipped())
+	return r.Clipped().JSON()
+}
+
+// JSON returns the record as one line, in which every character that a terminal
+// might act on is escaped.
+func (r Record) JSON() ([]byte, error) {
+	plain, err := json.Marshal(r)
+	line := make([]byte, 0, len(plain)+1)
+	for _, char := range string(plain) {
+		if strconv.IsGraphic(char) {
+			line = utf8.AppendRune(line, char)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, char) {
+			line = fmt.Appendf(line, `\u%04x`, unit)
+		}
+	}
 	return append(line, '\n'), err
 }
 

@@ -1,14 +1,82 @@
 package libsandbox
 
-import "github.com/agentrun/agentrun/internal/reexec"
+import (
+	"cmp"
+	"slices"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/reexec"
+	"github.com/agentrun/agentrun/mounts"
+	"github.com/agentrun/agentrun/netpolicy"
+)
+
+// networkControl decides what leaves the sandbox.
 type networkControl struct{ idle }
 
+func networkRoles() reexec.Roles { return netpolicy.Roles() }
+
 func (networkControl) plan(p *Plan) error {
-	if len(p.Policy.Network.Allow)+len(p.Policy.Network.Deny) > 0 || p.Policy.Network.Mode == "learn" {
-		return p.Policy.Refuse("its network section", "this build can't enforce it yet")
-	}
-	return nil
+	p.note(netpolicy.Changes(p.Policy)...)
+	return netpolicy.Check(p.Policy)
 }
 
-func networkRoles() reexec.Roles { return nil }
+func (networkControl) prepare(l *launch) error {
+	return l.sandbox.network.Prepare(l.networkMember())
+}
+
+func (networkControl) seal(l *launch) error {
+	member := l.networkMember()
+	member.ResolvConf = l.enginesResolvConf()
+	return l.sandbox.network.Join(member, l.pid)
+}
+
+func (networkControl) release(s *Sandbox) error { return s.network.Leave(s.path("")) }
+
+func (l *launch) networkMember() netpolicy.Container {
+	s := l.sandbox
+	member := netpolicy.Container{
+		Origin:    l.auditOrigin(),
+		Policy:    s.Policy(),
+		StateDir:  s.path(""),
+		DataDir:   s.runtime.DataDir,
+		SharedDir: s.runtime.RunDir,
+		Attended:  l.foreground,
+	}
+	member.JoinedPath, _ = namespacePath(l.spec, specs.NetworkNamespace)
+	return member
+}
+
+func (l *launch) auditOrigin() audit.Origin {
+	origin := audit.Origin{Container: l.sandbox.id}
+	unnamed := origin.Container
+	if pod := l.plan.pod; pod != nil {
+		origin.Pod, unnamed = pod.Namespace+"/"+pod.Name, cmp.Or(pod.UID, unnamed)
+	}
+	origin.Session = cmp.Or(l.plan.request.Session, l.spec.Annotations["io.agentrun.session"], unnamed)
+	return origin
+}
+
+// enginesResolvConf returns the host's file that is mounted as resolv.conf,
+// unless the sandbox could edit it and so choose the gate's name server.
+func (l *launch) enginesResolvConf() string {
+	if l.plan.paths == nil {
+		return ""
+	}
+	for _, bind := range slices.Backward(l.plan.paths.Binds) {
+		if bind.Destination == "/etc/resolv.conf" {
+			if editable, err := l.sandbox.couldEdit(bind.Source); editable || err != nil {
+				return ""
+			}
+			return bind.Source
+		}
+	}
+	return ""
+}
+
+// couldEdit reports whether the sandbox could change what a host path leads to.
+func (s *Sandbox) couldEdit(hostPath string) (bool, error) {
+	rules := mounts.Rules{Policy: s.Policy(), Rootfs: s.record.Rootfs, Binds: s.record.Binds}
+	return rules.Editable(hostPath)
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentrun/agentrun/netpolicy"
 	"github.com/agentrun/agentrun/policy"
 	"github.com/agentrun/agentrun/seccomp"
 )
@@ -26,6 +27,8 @@ type Sandbox struct {
 	container *libcontainer.Container
 	// stateFile is libcontainer's state file as it was when container was read.
 	stateFile os.FileInfo
+	// network is what sealing holds on to until release.
+	network netpolicy.Seal
 }
 
 // Load returns the sandbox with this ID under the runtime's root.

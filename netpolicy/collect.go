@@ -16,21 +16,18 @@ import (
 )
 
 // Collect moves to the audit log what the kernel has decided for a container
-// since the last time. It returns the data folder that has the log, or "" if
-// the container's network isn't sealed.
-func Collect(stateDir string) (dataDir string, err error) {
-	err = visit(stateDir, func(f *folder, t *ticket, r *record) error {
+// since the last time.
+func Collect(stateDir string) error {
+	return visit(stateDir, func(f *folder, t *ticket, r *record) error {
 		if r == nil || isOpen(r.Policy) {
 			return nil
 		}
-		dataDir = r.DataDir
 		namespace := f.reach(t, r.Members)
 		if namespace != nil {
 			defer namespace.Close()
 		}
 		return f.collect(r, namespace, true)
 	})
-	return dataDir, err
 }
 
 func (f *folder) collect(r *record, namespace *netns.Handle, forget bool) error {
@@ -100,5 +97,5 @@ func protocolName(number uint8) string {
 	case unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6:
 		return "icmp"
 	}
-	return "protocol " + strconv.Itoa(int(number))
+	return "ip" + strconv.Itoa(int(number))
 }

@@ -75,7 +75,9 @@ func (s *Seal) Join(c Container, pid int) error {
 	}
 
 	t := ticket{Version: formatVersion, JoinedPath: c.JoinedPath}
-	if t.Cookie, err = namespace.Cookie(); err != nil {
+	if t.Cookie, err = namespace.Cookie(); err != nil && isOpen(c.Policy) {
+		return nil // What can't be entered or identified can't have been sealed.
+	} else if err != nil {
 		return err
 	}
 	t.Folder = folderPath(c.SharedDir, t.Cookie)

@@ -2,42 +2,59 @@ package netpolicy
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/agentrun/agentrun/audit"
 	"github.com/agentrun/agentrun/policy"
 )
 
 // Update swaps the rules of a container's network namespace, with no moment
-// under neither, and starts a gate if one is needed and none is running. It calls
-// save for each container there, since their policy has changed too.
-func Update(stateDir string, next *policy.Policy, save func(stateDir string) error) error {
+// under neither, and starts a gate if one is needed and none is running.
+//
+// The policy changes for every container there. First, consult is called for
+// each: it may object, and returns a function that saves the change afterwards.
+func Update(stateDir string, next *policy.Policy, consult func(stateDir string) (save func() error, err error)) error {
+	if isOpen(next) {
+		return next.Refuse("a change to network.mode: open", startAnother)
+	}
 	if err := Check(next); err != nil {
 		return err
 	}
-	outcome := errors.New("the container shares the host's network, which has no rules to update")
+	sealed := false
 	err := visit(stateDir, func(f *folder, t *ticket, r *record) error {
-		if r == nil {
-			return errors.New("the container's network is not sealed")
+		if sealed = r != nil && !isOpen(r.Policy); !sealed {
+			return nil
 		}
 		if err := checkSwap(r.Policy, next); err != nil {
 			return err
 		}
-		if !isOpen(next) {
-			if err := f.swap(t, r, next); err != nil {
+		r.dropMembers("")
+		saves := make([]func() error, len(r.Members))
+		for i, m := range r.Members {
+			var err error
+			if saves[i], err = consult(m.StateDir); err != nil {
 				return err
 			}
 		}
-		outcome = nil
-		for _, m := range r.Members {
-			outcome = errors.Join(outcome, save(m.StateDir))
+		if err := f.swap(t, r, next); err != nil {
+			return err
 		}
-		return nil
+		var failures []error
+		for _, save := range saves {
+			failures = append(failures, save())
+		}
+		if err := audit.Append(r.DataDir, policyRecord(r.Origin, next, "updated")); err != nil {
+			failures = append(failures, fmt.Errorf("the new rules are in force, but: %w", err))
+		}
+		return errors.Join(failures...)
 	})
-	if err != nil {
-		return err
+	if err == nil && !sealed {
+		return next.Refuse("a container whose network is open", startAnother)
 	}
-	return outcome
+	return err
 }
+
+const startAnother = "policy update changes only the rules of a filtered network, so start a new container"
 
 func (f *folder) swap(t *ticket, r *record, next *policy.Policy) error {
 	namespace := f.reach(t, r.Members)
@@ -46,33 +63,25 @@ func (f *folder) swap(t *ticket, r *record, next *policy.Policy) error {
 	}
 	defer namespace.Close()
 	// The tallies so far are explained by the old rules. A log that can't be
-	// written is no reason to keep those rules, and is reported below.
+	// written is no reason to keep those rules.
 	_ = f.collect(r, namespace, true)
 	r.Policy = next
 	if err := new(Seal).enforce(f, r, namespace, true); err != nil {
 		return err
 	}
-	if err := f.write(r); err != nil {
-		return err
-	}
-	return audit.Append(r.DataDir, policyRecord(r.Origin, next, "updated"))
+	return f.write(r)
 }
 
 // checkSwap refuses a policy that differs in more than what a running
 // namespace can change.
 func checkSwap(current, next *policy.Policy) error {
-	const remedy = "policy update changes only the network's rules, so start a new container"
-	switch {
-	case isOpen(current) != isOpen(next):
-		return next.Refuse("a change to or from network.mode: open", remedy)
-	case current.Network.Uplink != next.Network.Uplink:
-		return next.Refuse("a change to network.uplink", remedy)
+	if current.Network.Uplink != next.Network.Uplink {
+		return next.Refuse("a change to network.uplink", startAnother)
 	}
 	sections := []struct {
 		name string
 		copy func(to *policy.Policy)
 	}{
-		{"hardening", func(to *policy.Policy) { to.Hardening = next.Hardening }},
 		{"filesystem", func(to *policy.Policy) { to.Filesystem = next.Filesystem }},
 		{"process", func(to *policy.Policy) { to.Process = next.Process }},
 		{"resources", func(to *policy.Policy) { to.Resources = next.Resources }},
@@ -84,7 +93,7 @@ func checkSwap(current, next *policy.Policy) error {
 	for _, section := range sections {
 		changed := *current
 		if section.copy(&changed); changed.Digest() != current.Digest() {
-			return next.Refuse("a change to "+section.name, remedy)
+			return next.Refuse("a change to "+section.name, startAnother)
 		}
 	}
 	return nil

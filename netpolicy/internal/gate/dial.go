@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/netpolicy/internal/inspect"
 	"github.com/agentrun/agentrun/netpolicy/internal/match"
 )
 
@@ -32,7 +33,7 @@ func (u *upstream) Close() error {
 func (u *upstream) CloseWrite() error { return u.Conn.(halfCloser).CloseWrite() }
 
 func (g *gate) dialForInspector(ctx context.Context, host string, port uint16) (net.Conn, error) {
-	if now := g.current.Load(); now.proxy != nil && host == "proxy.invalid" {
+	if now := g.current.Load(); now.proxy != nil && host == inspect.ProxyHost {
 		return g.reachProxy(ctx, now)
 	}
 	conn, err := g.dial(ctx, target{host: host, port: port})
