@@ -57,6 +57,9 @@ func (a action) carriesErrno() bool {
 // wins. An errno thus beats a listener, a tracer and the log.
 func (a action) rank() int32 { return int32(a.kind()) }
 
+// denies reports whether the call can't go ahead, whoever listens or traces.
+func (a action) denies() bool { return a.rank() <= notPermitted.rank() }
+
 // stricter returns the action that wins; of two errnos, a.
 func (a action) stricter(b action) action {
 	if b.rank() < a.rank() {

@@ -131,8 +131,7 @@ func (v callerView) decide(name string) decision {
 		slices.SortStableFunc(d.clauses, func(a, b clause) int { return cmp.Compare(a.action.rank(), b.action.rank()) })
 		return d
 	}
-	denies := v.fallback.rank() <= notPermitted.rank()
-	if number, _ := v.abi.number(name); denies && v.newest > 0 && number > v.newest {
+	if number, _ := v.abi.number(name); v.fallback.denies() && v.newest > 0 && number > v.newest {
 		return decision{fallback: notImplemented}
 	}
 	return decision{fallback: v.fallback}

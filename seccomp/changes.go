@@ -51,7 +51,7 @@ func (r *Rules) abiChange() policy.Change {
 	case r.opens(m.compat):
 		change.Action = "allowed"
 		change.Reason = "under the same rules; i386's socketcall hides the family, so it makes sockets only if process.allow_syscalls lists it"
-	case r.policy.Process.Allow32Bit:
+	case r.allow32Bit:
 		change.Reason = "the policy allows them, but the caller's profile doesn't list their architecture"
 	default:
 		change.Rule = defaultRule

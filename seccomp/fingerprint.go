@@ -34,7 +34,7 @@ func (t *transcript) flags(flags ...bool) {
 	*t, _ = binary.Append(*t, binary.NativeEndian, flags)
 }
 
-func (r *Rules) fingerprint(library string, plain bool) fingerprint {
+func (r *Rules) fingerprint(library string, route route) fingerprint {
 	t := make(transcript, 0, 8<<10)
 	t.words(version.Version, version.Commit, runtime.GOARCH, library)
 	// The tables and the merging are part of the binary. Two builds of an edited
@@ -43,9 +43,10 @@ func (r *Rules) fingerprint(library string, plain bool) fingerprint {
 	t.flags(unix.Stat("/proc/self/exe", &self) == nil)
 	t.numbers(self.Ino, uint64(self.Size), uint64(self.Ctim.Nano()))
 
+	t.numbers(uint64(route))
 	t.words(r.allow...)
 	t.words(r.deny...)
-	t.flags(r.denyMemfd, r.policy.Process.Allow32Bit, plain, r.caller != nil)
+	t.flags(r.denyMemfd, r.allow32Bit, r.caller != nil)
 	if r.caller != nil {
 		fallback, _ := parseAction(r.caller.DefaultAction, r.caller.DefaultErrnoRet)
 		t.numbers(uint64(fallback), uint64(len(r.caller.Architectures)))

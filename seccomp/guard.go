@@ -49,7 +49,7 @@ func openSection(native abi) section {
 
 // section enforces the merged rules, but for the calls in widened.
 func (r *Rules) section(m merged, widened []string) (section, error) {
-	body, err := assemble(m.profile(widened), notPermitted, m.abi.arch)
+	body, err := assembleMerged(m.profile(widened), notPermitted, m.abi.arch)
 	if err != nil {
 		return section{}, err
 	}
@@ -102,8 +102,7 @@ func link(sections []section) ([]byte, error) {
 	}
 	code = append(code, answer(notImplemented))
 	if len(code) > unix.BPF_MAXINSNS {
-		return nil, fmt.Errorf("seccomp profile: merged with the policy, its argument rules take %d instructions, and the kernel's limit is %d",
-			len(code), unix.BPF_MAXINSNS)
+		return nil, errTooIntricate
 	}
 	raw, err := bpf.Assemble(code)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 // maxLateConditions bounds the argument rules that libseccomp compiles at each
-// start. Beyond it, the fast path would be no faster than the plain one.
+// start. Beyond it, the fast route would not be fast.
 const maxLateConditions = 16
 
 // call is one system call, with the policy's and the caller's rules merged.
@@ -20,9 +20,9 @@ type call struct {
 	// number is negative if the ABI lacks the call, or multiplexes it.
 	number    int
 	byDefault decision
+	ours      decision
 	theirs    decision
-	// verdict is nil if the caller's clauses stand as they are.
-	verdict verdict
+	verdict   verdict
 }
 
 // merged is every call that both the tables and libseccomp know, on one ABI.
@@ -43,33 +43,21 @@ func (r *Rules) merge(a, native abi) (merged, error) {
 		if nativeNumber, _ := native.number(name); nativeNumber < 0 {
 			twin = twinOf(name)
 		}
-		c := call{name: name, number: number, byDefault: byDefault, theirs: caller.decide(name)}
-		if ours := r.decide(name, twin, byDefault); !ours.always(allow) || !c.theirs.standsAlone() {
-			var err error
-			if c.verdict, err = intersect(ours, c.theirs, region.Within(a.word)); err != nil {
-				return merged{}, fmt.Errorf("seccomp profile: %s: %w", name, err)
-			}
+		c := call{name: name, number: number, byDefault: byDefault, ours: r.decide(name, twin, byDefault), theirs: caller.decide(name)}
+		var err error
+		if c.verdict, err = intersect(c.ours, c.theirs, region.Within(a.word)); err != nil {
+			return merged{}, fmt.Errorf("%s: %w", name, err)
 		}
 		m.calls = append(m.calls, c)
 	}
 	return m, nil
 }
 
-// standsAlone reports whether the decision's clauses mean the same in a merged
-// profile. They are then kept, since a comparison is shorter than its cubes.
-func (d decision) standsAlone() bool {
-	return len(d.clauses) == 1 && d.fallback == notPermitted
-}
-
 func (c call) allowed() bool { return len(c.verdict) == 1 && c.verdict[0].action == allow }
 
 // rules returns the call's rules in a profile whose default is EPERM.
 func (c call) rules(a abi) []specs.LinuxSyscall {
-	switch len(c.verdict) {
-	case 0:
-		only := c.theirs.clauses[0]
-		return []specs.LinuxSyscall{only.action.rule(c.name, only.conditions)}
-	case 1:
+	if len(c.verdict) == 1 {
 		// Named even if that repeats the default: libcontainer answers ENOSYS
 		// above the highest number that a profile names.
 		return []specs.LinuxSyscall{c.verdict[0].action.rule(c.name, nil)}
@@ -83,7 +71,7 @@ func (c call) hindersSetup() bool {
 		return !c.allowed() && hasWord(setupCalls, c.name)
 	}
 	expected, err := c.byDefault.over(region.Cube{})
-	if err != nil || c.verdict == nil {
+	if err != nil {
 		return true
 	}
 	for _, got := range c.verdict {
@@ -101,12 +89,7 @@ func (c call) hindersSetup() bool {
 
 // profile returns the merged rules, with the calls in widened simply allowed.
 func (m merged) profile(widened []string) []specs.LinuxSyscall {
-	// The guard decides the multiplexers. Allowing them first stops libseccomp
-	// from deriving rules for them, which would compare the wrong arguments.
-	var rules []specs.LinuxSyscall
-	for _, mux := range multiplexers {
-		rules = append(rules, allow.rule(mux.name, nil))
-	}
+	rules := silenceMultiplexers(notPermitted)
 	for _, c := range m.calls {
 		switch {
 		case slices.ContainsFunc(multiplexers[:], func(mux multiplexer) bool { return mux.name == c.name }):
@@ -122,7 +105,7 @@ func (m merged) profile(widened []string) []specs.LinuxSyscall {
 // widening returns the calls that set-up needs and the merged rules restrict,
 // and the rules that restrict them again in a profile that allows by default.
 // It fails if those rules would be many.
-func (m merged) widening() (names []string, takeBack []specs.LinuxSyscall, ok bool) {
+func (m merged) widening() (names []string, takeBack []specs.LinuxSyscall, err error) {
 	conditions := 0
 	for _, c := range m.calls {
 		if c.number < 0 || !c.hindersSetup() {
@@ -132,12 +115,12 @@ func (m merged) widening() (names []string, takeBack []specs.LinuxSyscall, ok bo
 		if len(c.verdict) > 1 {
 			conditions += len(rules)
 		}
-		if c.verdict == nil || conditions > maxLateConditions {
-			return nil, nil, false
+		if conditions > maxLateConditions {
+			return nil, nil, errTooIntricate
 		}
 		names, takeBack = append(names, c.name), append(takeBack, rules...)
 	}
-	return names, takeBack, true
+	return names, takeBack, nil
 }
 
 func hasWord(words, word string) bool {

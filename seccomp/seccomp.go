@@ -10,9 +10,9 @@
 //   - The late one is a short profile, which libcontainer compiles and loads
 //     just before the program starts. It takes those calls away again.
 //
-// Where set-up can't be foreseen, or the caller's profile needs libcontainer's
-// loader, the plain path makes the late filter the whole profile. The early one
-// then only guards the other ABIs.
+// That is the fast route. A profile that needs libcontainer's loader (for a
+// listener, say), or is too intricate to merge, stays in the late filter. And
+// for createContainer hooks, which run during set-up, every rule moves there.
 package seccomp
 
 import (
@@ -31,6 +31,7 @@ type Rules struct {
 	caller      *specs.LinuxSeccomp
 	allow, deny []string
 	denyMemfd   bool
+	allow32Bit  bool
 }
 
 // socketMakers can, once allowed, make a socket of any family. Some families,
@@ -47,7 +48,7 @@ func Plan(p *policy.Policy, caller *specs.LinuxSeccomp) (*Rules, error) {
 	r := &Rules{
 		policy: p, caller: caller,
 		allow: p.Process.AllowSyscalls, deny: p.Process.DenySyscalls,
-		denyMemfd: p.Process.AllowExec != nil,
+		denyMemfd: p.Process.AllowExec != nil, allow32Bit: p.Process.Allow32Bit,
 	}
 	if !p.Hardened() {
 		return r, nil

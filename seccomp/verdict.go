@@ -45,7 +45,7 @@ func (d decision) over(space region.Cube) (verdict, error) {
 	var decided verdict
 	undecided := []region.Cube{space}
 	for _, c := range d.clauses {
-		var rest []region.Cube
+		rest := make([]region.Cube, 0, len(undecided))
 		for _, cube := range undecided {
 			matched, unmatched, err := c.split(cube)
 			if err != nil {
@@ -61,9 +61,11 @@ func (d decision) over(space region.Cube) (verdict, error) {
 	return decided.with(undecided, d.fallback).simplified(space), nil
 }
 
+// split divides a cube into the calls that the clause matches and the rest.
 func (c clause) split(cube region.Cube) (matched, unmatched []region.Cube, err error) {
+	// Cutting up a cube that the clause misses would multiply the rules for nothing.
 	for _, condition := range c.conditions {
-		if pass, _ := cube.Split(condition); len(pass) == 0 {
+		if len(cube.Passing(condition)) == 0 {
 			return nil, []region.Cube{cube}, nil
 		}
 	}
@@ -71,8 +73,11 @@ func (c clause) split(cube region.Cube) (matched, unmatched []region.Cube, err e
 	for _, condition := range c.conditions {
 		var passed []region.Cube
 		for _, part := range matched {
-			pass, fail := part.Split(condition)
-			passed, unmatched = append(passed, pass...), append(unmatched, fail...)
+			if failed := part.Failing(condition); len(failed) == 0 {
+				passed = append(passed, part)
+			} else {
+				passed, unmatched = append(passed, part.Passing(condition)...), append(unmatched, failed...)
+			}
 			if len(passed)+len(unmatched) > maxPieces {
 				return nil, nil, errTooIntricate
 			}

@@ -28,15 +28,11 @@ func Within(word uint64) Cube {
 	return c
 }
 
-// Masked returns c with one argument's mask bits fixed at value.
-func (c Cube) Masked(index uint, mask, value uint64) Cube {
+// fixed returns the calls in which one argument's mask bits equal value.
+func fixed(index uint, mask, value uint64) Cube {
+	var c Cube
 	c[index].Mask, c[index].Value = mask, value&mask
 	return c
-}
-
-// Equal returns c with one argument fixed at value.
-func (c Cube) Equal(index uint, value uint64) Cube {
-	return c.Masked(index, math.MaxUint64, value)
 }
 
 // Intersect returns the calls that are in both cubes, and whether there are any.
@@ -51,8 +47,8 @@ func (c Cube) Intersect(other Cube) (Cube, bool) {
 	return c, true
 }
 
-// Subtract returns disjoint cubes that hold the calls of c that other lacks.
-func (c Cube) Subtract(other Cube) []Cube {
+// subtract returns disjoint cubes that hold the calls of c that other lacks.
+func (c Cube) subtract(other Cube) []Cube {
 	if _, overlap := c.Intersect(other); !overlap {
 		return []Cube{c}
 	}
@@ -71,46 +67,43 @@ func (c Cube) Subtract(other Cube) []Cube {
 	return rest
 }
 
-// Split divides c into the calls that pass a comparison and those that fail it.
-func (c Cube) Split(comparison specs.LinuxSeccompArg) (pass, fail []Cube) {
-	index, value := comparison.Index, comparison.Value
-	var parts []Cube
-	switch comparison.Op {
-	case specs.OpMaskedEqual:
-		parts = []Cube{Cube{}.Masked(index, value, comparison.ValueTwo)}
-	default:
+// Passing returns the calls of c that pass a comparison, as disjoint cubes.
+func (c Cube) Passing(comparison specs.LinuxSeccompArg) []Cube { return c.filter(comparison, true) }
+
+// Failing returns the rest of c.
+func (c Cube) Failing(comparison specs.LinuxSeccompArg) []Cube { return c.filter(comparison, false) }
+
+func (c Cube) filter(comparison specs.LinuxSeccompArg, want bool) []Cube {
+	index, value, op := comparison.Index, comparison.Value, comparison.Op
+	equal := fixed(index, math.MaxUint64, value)
+	if op == specs.OpMaskedEqual {
+		equal, op = fixed(index, value, comparison.ValueTwo), specs.OpEqualTo
+	}
+	var kept []Cube
+	if common, ok := c.Intersect(equal); ok && holds(op, 0) == want {
+		kept = append(kept, common)
+	}
+	switch below, above := holds(op, -1) == want, holds(op, 1) == want; {
+	case below && above:
+		kept = append(kept, c.subtract(equal)...)
+	case below || above:
 		// Each part of the complement has one highest bit that differs from
 		// value, so it lies wholly below value or wholly above it.
-		equal := Cube{}.Equal(index, value)
-		for _, part := range append(Cube{}.Subtract(equal), equal) {
-			if holds(comparison.Op, part[index].Value, value) {
-				parts = append(parts, part)
-			} else if common, ok := c.Intersect(part); ok {
-				fail = append(fail, common)
+		for _, part := range (Cube{}).subtract(equal) {
+			if common, ok := c.Intersect(part); ok && (part[index].Value < value) == below {
+				kept = append(kept, common)
 			}
 		}
 	}
-	for _, part := range parts {
-		if common, ok := c.Intersect(part); ok {
-			pass = append(pass, common)
-		}
-	}
-	switch {
-	case len(pass) == 0:
-		return nil, []Cube{c}
-	case comparison.Op == specs.OpMaskedEqual:
-		return pass, c.Subtract(parts[0])
-	case len(fail) == 0:
-		return []Cube{c}, nil
-	}
-	return pass, fail
+	return kept
 }
 
-func holds(op specs.LinuxSeccompOperator, argument, value uint64) bool {
-	switch {
-	case argument < value:
+// holds reports whether op holds for an argument that is below its value (-1), at it (0) or above it (1).
+func holds(op specs.LinuxSeccompOperator, order int) bool {
+	switch order {
+	case -1:
 		return op == specs.OpLessThan || op == specs.OpLessEqual || op == specs.OpNotEqual
-	case argument > value:
+	case 1:
 		return op == specs.OpGreaterThan || op == specs.OpGreaterEqual || op == specs.OpNotEqual
 	}
 	return op == specs.OpEqualTo || op == specs.OpLessEqual || op == specs.OpGreaterEqual

@@ -1,0 +1,180 @@
+//go:build cgo && seccomp
+
+package seccomp
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/policy"
+)
+
+var randomProfiles = flag.Int("profiles", 12, "how many random profiles to merge")
+
+// comparison runs the programs of each route beside the model.
+type comparison struct {
+	*testing.T
+	machine machine
+	process policy.Process
+	caller  *specs.LinuxSeccomp
+	routes  map[route]stack
+	// theirs is the caller's verdict alone.
+	theirs func(a abi, name string, call attempt) action
+	// exact32 is unset if a 32-bit call may be denied although the model allows it.
+	exact32 bool
+}
+
+func TestEveryRouteEnforcesThePolicyAndTheEnginesProfile(t *testing.T) {
+	policies := map[string]policy.Process{
+		"default": {},
+		"32bit":   {Allow32Bit: true},
+		"amended": {
+			Allow32Bit: true, AllowExec: []string{},
+			AllowSyscalls: []string{"ptrace", "unshare", "setns", "mount", "socket", "clone", "clone3", "mknodat", "bpf"},
+			DenySyscalls:  []string{"bpf", "chown", "connect", "shmget", "seccomp", "mkdirat", "memfd_secret"},
+		},
+	}
+	for _, goarch := range []string{"amd64", "arm64"} {
+		for _, engine := range []string{"none", "docker", "docker-20", "containerd", "podman"} {
+			for name, process := range policies {
+				t.Run(goarch+"/"+engine+"/"+name, func(t *testing.T) {
+					t.Parallel()
+					c := comparison{T: t, process: process, exact32: true}
+					c.machine, _ = machineFor(goarch)
+					var runc stack
+					if engine != "none" {
+						c.caller = engineProfile(t, engine)
+						c.caller.Architectures = c.machine.all
+						c.caller.Syscalls = append(c.caller.Syscalls, specs.LinuxSyscall{
+							Names: []string{"breakpoint", "cacheflush", "set_tls"}, Action: specs.ActAllow, // as engines add on ARM
+						})
+						runc = newStack(t, libcontainerProgram(t, c.caller))
+					}
+					c.theirs = func(_ abi, _ string, call attempt) action { return runc.run(t, call) }
+					c.compile()
+					if c.routes[fast] == nil || c.routes[plain] == nil {
+						t.Error("an engine's default profile is too intricate to merge")
+					}
+					c.everyCall()
+				})
+			}
+		}
+	}
+}
+
+func TestEveryRouteEnforcesRandomProfiles(t *testing.T) {
+	taken := map[route]int{}
+	for seed := range uint64(*randomProfiles) {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			c := comparison{T: t, process: policy.Process{Allow32Bit: seed%3 == 0}}
+			c.machine, _ = machineFor(runtime.GOARCH)
+			c.caller = randomProfile(rand.New(rand.NewPCG(seed, 0)), c.machine, c.process.Allow32Bit)
+			c.theirs = func(a abi, name string, call attempt) action {
+				return profileVerdict(c.caller, name, call.args, a.word)
+			}
+			c.compile()
+			for route := range c.routes {
+				taken[route]++
+			}
+			c.everyCall()
+		})
+	}
+	t.Logf("of %d profiles, the routes took %v", *randomProfiles, taken)
+	if !t.Failed() && min(taken[fast], taken[stacked], taken[plain]) < *randomProfiles/5 {
+		t.Error("too few for the test to mean much")
+	}
+}
+
+// compile takes each route for which the profile isn't too intricate.
+func (c *comparison) compile() {
+	rules := plan(c, c.process, c.caller)
+	compilers := map[route]func(machine) (*Filters, error){fast: rules.compileFast, plain: rules.compilePlain}
+	if c.caller != nil {
+		compilers[stacked] = rules.compileStacked
+	}
+	c.routes = map[route]stack{}
+	for route, compile := range compilers {
+		if filters, err := compile(c.machine); !errors.Is(err, errTooIntricate) {
+			check(c, err)
+			c.routes[route] = newStack(c, filters.Early, libcontainerProgram(c, filters.Late))
+		}
+	}
+}
+
+func (c *comparison) everyCall() {
+	for _, a := range []abi{c.machine.native, c.machine.compat} {
+		newest := uint32(0)
+		for number := range uint32(1024) {
+			if isClassified(nameOf(a, number)) {
+				newest = number
+			}
+		}
+		for _, number := range numbersToTry() {
+			name := nameOf(a, number)
+			for _, args := range c.argumentsToTry(name, a.word) {
+				c.oneCall(a, name, attempt{a.audit, number, args}, newest)
+			}
+		}
+	}
+}
+
+func (c *comparison) oneCall(a abi, name string, call attempt, newest uint32) {
+	want, sameErrno := c.expect(a, name, call, newest)
+	// The late filter has one set of rules for every ABI, and a multiplexer needs both its own rule and the inner call's.
+	foreign := a != c.machine.native || call.number >= firstX32
+	mayDeny := foreign && !c.exact32 || c.caller != nil && name == "socketcall"
+	for route, filters := range c.routes {
+		got := filters.run(c, call)
+		switch {
+		case got == want:
+		case got.denies() && got.kind() == want.kind() && !sameErrno:
+		case mayDeny && (got.denies() || got.rank() <= want.rank()):
+		// Where both parties deny, the kernel prefers the later filter's errno.
+		case route == stacked && want.denies() && got.denies() && (name == "" || got == c.theirs(a, name, call)):
+		default:
+			c.Fatalf("route %d, %s call %d (%s) with %#x: got %#x, want %#x", route, a.arch, call.number, name, call.args, got, want)
+		}
+	}
+}
+
+// expect returns the verdict. Unless it is exact, another errno will do.
+func (c *comparison) expect(a abi, name string, call attempt, newest uint32) (want action, exact bool) {
+	native := a == c.machine.native
+	switch {
+	case native && call.number >= firstX32, !native && !c.process.Allow32Bit:
+		return notImplemented, false
+	case !isClassified(name) && call.number > newest:
+		return notImplemented, native
+	case !isClassified(name):
+		return notPermitted, true
+	}
+	if a.arch == specs.ArchX86 && (name == "socketcall" || name == "ipc") {
+		return c.expectMultiplexed(a, name, call), false
+	}
+	want = policyVerdict(c.process, name, call.args)
+	if theirs := c.theirs(a, name, call); theirs.rank() < want.rank() {
+		want = theirs
+	}
+	return want, native || c.exact32 && a.arch == specs.ArchX86
+}
+
+// expectMultiplexed follows libseccomp's numbering of the calls behind a multiplexer.
+func (c *comparison) expectMultiplexed(a abi, multiplexer string, call attempt) action {
+	base := map[string]int64{"socketcall": -100, "ipc": -200}[multiplexer]
+	if call.args[0] == 0 || call.args[0] > 24 {
+		return notImplemented
+	}
+	name := nameOf(a, uint32(base-int64(call.args[0])))
+	// No rule allows a socket with all bits set: this asks whether every one is allowed.
+	if policyVerdict(c.process, name, [6]uint64{math.MaxUint32}) != allow || c.theirs(a, multiplexer, call) != allow {
+		return notImplemented
+	}
+	return allow
+}
