@@ -1,0 +1,53 @@
+// Package bench times agentrun beside its peers, in the sealed world. Run it
+// with `sudo make bench`.
+//
+// Each benchmark function adds rows to one report, with [row.compare]. A figure
+// means something only as a ratio to a peer in the same run, and none of them
+// fails a benchmark.
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/agentrun/agentrun/tests/rig"
+)
+
+var (
+	roundsFlag = flag.Int("rounds", 0, "measure each contender this often, and not as often as its row says")
+	chartFlag  = flag.String("chart", "", "write a chart to this SVG `file`")
+)
+
+func TestMain(m *testing.M) {
+	rig.AtExit(publish)
+	rig.Main(m, fetchFor("", rig.FetchRunc), fetchFor("", fetchCrun), fetchFor("BenchmarkWorkInside", rig.FetchDebian))
+}
+
+// fetchFor fetches only if the named benchmark will run, or with no name, if any will.
+func fetchFor(benchmark string, fetch func() error) func() error {
+	return func() error {
+		pattern := flag.Lookup("test.bench").Value.String()
+		if selected, _ := regexp.MatchString(pattern, benchmark); pattern == "" || benchmark != "" && !selected {
+			return nil
+		}
+		return fetch()
+	}
+}
+
+func publish() {
+	if len(report) == 0 {
+		return
+	}
+	fmt.Printf("\n%s\n\n%s\n", describeMachine(), table(report))
+	if *chartFlag == "" {
+		return
+	}
+	if err := os.WriteFile(*chartFlag, []byte(chart(report)), 0o644); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+	fmt.Println("chart:", *chartFlag)
+}
