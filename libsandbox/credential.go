@@ -1,14 +1,147 @@
 package libsandbox
 
-import "github.com/agentrun/agentrun/internal/reexec"
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
-type credentialControl struct{ idle }
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/credential"
+	"github.com/agentrun/agentrun/internal/gatekeys"
+	"github.com/agentrun/agentrun/internal/reexec"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// credentialsFile exists for a sandbox that may hold credentials. The policy
+// can't say so, since an update may have removed its HTTP rules.
+const credentialsFile = "credentials.json"
+
+type credentialState struct {
+	Holder string `json:"holder"`
+	// Counts is the file that enforces max_requests, if there is one.
+	Counts string `json:"counts,omitempty"`
+}
+
+// credentialControl mints and delivers credentials, and makes the sandbox
+// trust the gate for the hosts that it inspects.
+type credentialControl struct{}
+
+func credentialRoles() reexec.Roles { return reexec.Roles{credential.KeeperRole: credential.RunKeeper} }
 
 func (credentialControl) plan(p *Plan) error {
-	if len(p.Policy.Credentials)+len(p.Policy.Inference) > 0 {
-		return p.Policy.Refuse("its credentials and inference sections", "this build can't enforce it yet")
+	if p.pod.isPause() {
+		return nil
+	}
+	if hosts := gatekeys.Hosts(p.Policy); len(hosts) > 0 {
+		p.note(policy.Change{
+			Subject: "this sandbox's certificate authority", Action: "trusted", Rule: "default.tls",
+			Reason: "the gate terminates TLS for " + strings.Join(hosts, ", "),
+		})
+	}
+	for _, c := range p.Policy.Credentials {
+		change := policy.Change{Action: "set to a placeholder", Rule: "credentials", Reason: fmt.Sprintf("the gate holds credential %q", c.Name)}
+		if c.Expose {
+			change = policy.Change{Action: "set", Rule: "credentials.expose", Reason: fmt.Sprintf("the sandbox holds the value of credential %q", c.Name)}
+		}
+		if change.Subject = "$" + c.Env; c.Env != "" {
+			p.note(change)
+		}
+		if change.Subject = c.File; c.File != "" {
+			p.note(change)
+		}
 	}
 	return nil
 }
 
-func credentialRoles() reexec.Roles { return nil }
+func (credentialControl) prepare(l *launch) (err error) {
+	s := l.sandbox
+	if !credential.Needed(s.Policy()) {
+		return nil
+	}
+	state := credentialState{Holder: rand.Text()}
+	if state.Counts, err = s.makeRequestCounts(l.auditOrigin().Session); err != nil {
+		return fmt.Errorf("make the file that counts inference requests: %w", err)
+	}
+	if err := s.store(credentialsFile, state); err != nil {
+		return err
+	}
+	request := credential.Request{
+		Holder:  state.Holder,
+		Policy:  s.Policy(),
+		Origin:  l.auditOrigin(),
+		DataDir: s.runtime.DataDir,
+	}
+	request.Network, _ = namespacePath(l.spec, specs.NetworkNamespace)
+	if pod := s.record.Pod; pod != nil {
+		request.PodName, request.PodNamespace, request.GateOnly = pod.Name, pod.Namespace, pod.Pause
+	}
+	if l.grant, err = s.credentials().Acquire(request); err != nil {
+		return err
+	}
+	return l.grant.Deliver(l.spec, s.record.Bundle)
+}
+
+func (credentialControl) seal(l *launch) error {
+	if l.grant == nil {
+		return nil
+	}
+	return l.grant.Follow(l.pid)
+}
+
+func (credentialControl) enter(s *Sandbox, process *specs.Process) error {
+	return s.withCredentials(func(state credentialState) error { return s.credentials().DeliverToExec(state.Holder, process) })
+}
+
+func (credentialControl) release(s *Sandbox) error {
+	return s.withCredentials(func(state credentialState) error { return s.credentials().Release(state.Holder) })
+}
+
+// gateFiles returns the paths of the gate's keys and of its count of inference
+// requests. Either is "" if the gate needs none.
+func (s *Sandbox) gateFiles() (secrets, counts string) {
+	// Without a file that it needs, the gate refuses to start or to forward.
+	_ = s.withCredentials(func(state credentialState) error {
+		secrets, counts = s.credentials().GateKeys(state.Holder), state.Counts
+		return nil
+	})
+	return secrets, counts
+}
+
+func (s *Sandbox) credentials() credential.Store {
+	return credential.Store{Dir: filepath.Join(s.runtime.RunDir, "credentials")}
+}
+
+// withCredentials does nothing for a sandbox that has none.
+func (s *Sandbox) withCredentials(use func(credentialState) error) error {
+	var state credentialState
+	if err := s.load(credentialsFile, &state); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return use(state)
+}
+
+// makeRequestCounts names the file for the session, which is what a restarted
+// container or pod has in common with the last.
+func (s *Sandbox) makeRequestCounts(session string) (string, error) {
+	if !slices.ContainsFunc(s.Policy().Inference, func(entry policy.Inference) bool { return entry.MaxRequests > 0 }) {
+		return "", nil
+	}
+	path := filepath.Join(s.runtime.DataDir, "inference", url.PathEscape(session))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return "", err
+	}
+	return path, file.Close()
+}

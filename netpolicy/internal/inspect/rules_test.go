@@ -157,7 +157,7 @@ func TestBothDirectionsStreamUnbuffered(t *testing.T) {
 		body, say := io.Pipe()
 		defer say.Close()
 		go func() { _, _ = io.WriteString(say, "one\n") }()
-		response := must(h.client(http2).Post("https://api.test/", "text/plain", body))
+		response := must(h.client(http2).Post("https://api.test/", "text/plain", body)) //nolint:bodyclose // It is closed below.
 		defer response.Body.Close()
 		for _, line := range []string{"one\n", "two\n"} {
 			echo := make([]byte, len(line))
@@ -182,7 +182,7 @@ func TestANewPolicyEndsOnlyTheRequestsThatItDenies(t *testing.T) {
 		}
 	})
 	client := h.client(true)
-	kept, denied := must(client.Get("https://api.test/v1/a")), must(client.Get("https://api.test/v1/b"))
+	kept, denied := must(client.Get("https://api.test/v1/a")), must(client.Get("https://api.test/v1/b")) //nolint:bodyclose // They are closed below.
 	defer kept.Body.Close()
 	defer denied.Body.Close()
 	if err := h.SetPolicy(loadPolicy(t, "network: {allow: [{host: api.test, paths: [/v1/a]}]}"), h.roots); err != nil {
