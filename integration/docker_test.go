@@ -52,6 +52,8 @@ func TestDockerManagesARunningContainer(t *testing.T) {
 	logged("ready")
 
 	d.Do("exec", "--user", "1000", "--workdir", "/tmp", "--env", "LIST=1,2", id, "sh", "-c", "echo $(id -u) $(pwd) $LIST; exit 3").Exits(3).Says("1000 /tmp 1,2")
+	d.Do("exec", id, "/etc/passwd").Exits(126)
+	d.Do("exec", id, "absent").Fails("executable file not found")
 	d.Do("top", id).Says(inspect("Pid"), "sh -c")
 
 	d.Do("pause", id).OK()

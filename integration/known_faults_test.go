@@ -60,6 +60,23 @@ func TestKnownFaultBinaryIsNotWritableThroughInit(t *testing.T) {
 	}
 }
 
+// CVE-2019-5736. It isn't parallel, so that the only helpers are its own.
+func TestKnownFaultBinaryIsNotWritableThroughTheGate(t *testing.T) {
+	rt := rig.NewRuntime(t).WithPolicy("version: 1\nnetwork: {uplink: host, allow: [example.test]}")
+	rt.Binary = privateCopy(t, rig.Binary())
+	for _, role := range []string{"agentrun:gate", "agentrun:supervisor"} {
+		rig.Eventually(t, "earlier helpers to end", func() bool { return len(rig.Helpers()) == 0 })
+		c := rt.Start(rig.NewBundle(t))
+		pids := map[string]int{}
+		for pid, name := range rig.Helpers() {
+			pids[name] = pid
+		}
+		if writableThroughProc(t, pids[role], rt.Binary, func() { c.Do("delete", "--force").OK() }) {
+			t.Errorf("the /proc/PID/exe of %s leads to the binary", role)
+		}
+	}
+}
+
 // CVE-2022-29162.
 func TestKnownFaultExecCapSetsNothingInheritable(t *testing.T) {
 	t.Parallel()

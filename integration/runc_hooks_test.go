@@ -24,7 +24,7 @@ func TestRuncHooksRunInOrderWithTheState(t *testing.T) {
 		order := func() string { return strings.Join(strings.Fields(rig.ReadFile(t, filepath.Join(dir, "order"))), " ") }
 		b := rig.NewBundle(t).Bind(dir, "/record")
 		b.Spec.Hooks = &specs.Hooks{
-			Prestart:       record(dir, "prestart"), //nolint:staticcheck // Docker still uses it.
+			Prestart:       record(dir, "prestart"),
 			CreateRuntime:  record(dir, "createRuntime"),
 			StartContainer: record("/record", "startContainer"),
 			Poststart:      record(dir, "poststart"),

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 
@@ -30,6 +31,19 @@ func TestRuncKillTakesNamesAndNumbers(t *testing.T) {
 		c.AwaitStatus(specs.StateStopped)
 		c.Do("kill").Exits(1).Says("container not running")
 		rt.Do("kill", "--all", c.ID, "KILL").Prints("")
+	})
+}
+
+// In a pod, init's death doesn't end the container's other processes.
+func TestRuncKillEndsEveryProcessInASharedPidNamespace(t *testing.T) {
+	likeRunc(t, func(t *testing.T, rt *rig.Runtime) {
+		owner := rt.Start(rig.NewBundle(t))
+		b := rig.ShellBundle(t, "sleep 3600 & echo ready; wait").Join(specs.PIDNamespace, fmt.Sprintf("/proc/%d/ns/pid", owner.State().Pid))
+		c := rt.Start(b)
+		c.Await("ready")
+		rt.Do("kill", "--all", c.ID, "KILL").OK()
+		rig.Eventually(t, "every process to end", func() bool { return len(processesOf(c)) == 0 })
+		owner.Exec("true").OK()
 	})
 }
 
