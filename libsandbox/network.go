@@ -29,6 +29,7 @@ func (networkControl) prepare(l *launch) error {
 func (networkControl) seal(l *launch) error {
 	member := l.networkMember()
 	member.ResolvConf = l.enginesResolvConf()
+	member.Secrets, member.Counts = l.sandbox.gateFiles()
 	return l.sandbox.network.Join(member, l.pid)
 }
 
