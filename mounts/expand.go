@@ -195,7 +195,7 @@ func (e *expansion) expandTmpfs(cover func(Target) error) error {
 		case !file.isDir() && isGlob(pattern):
 		case !file.isDir():
 			return e.Policy.Refuse("a tmpfs at "+name+", which is not a folder", "name a folder in "+rule)
-		case file.path == "/" || file.path == "/dev" || within(file.path, "/proc") || within(file.path, "/sys"):
+		case file.path == "/" || file.path == "/dev" || isKernelPath(file.path):
 			return e.Policy.Refuse(fmt.Sprintf("a tmpfs at %s, which is %s in this container", name, file.path), "remove it from "+rule)
 		case at != nil && at.point == file.path && at.Type == "tmpfs" && !IsBind(at.Mount):
 			e.note(file.path, "skipped", rule, "the caller mounts a tmpfs there already")

@@ -1,83 +1,94 @@
 package mounts
 
 import (
-	"errors"
 	"io/fs"
-	"path"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"golang.org/x/sys/unix"
 )
 
 // glob returns the paths that a pattern names. "**" doesn't follow symlinks,
-// and neither does it enter /proc or /sys, unless the pattern starts there.
+// and nothing enters /proc or /sys unless the pattern starts there.
 func (v *view) glob(pattern string) ([]string, error) {
 	if !isGlob(pattern) {
 		return []string{pattern}, nil
 	}
-	files := globView{view: v, kernel: within(pattern, "/proc") || within(pattern, "/sys")}
-	options := []doublestar.GlobOption{doublestar.WithFailOnIOErrors()}
-	if strings.Contains(pattern, "**") {
-		options = append(options, doublestar.WithNoFollow())
+	s := &search{view: v, pattern: pattern, kernel: isKernelPath(pattern)}
+	for element := range strings.SplitSeq(pattern[1:], "/") {
+		// An element that isn't a pattern by itself has a slash within its braces.
+		if s.deep = strings.Contains(element, "**") || !doublestar.ValidatePattern(element); s.deep {
+			break
+		}
+		s.leading = append(s.leading, element)
 	}
-	var matches []string
-	err := doublestar.GlobWalk(files, strings.TrimPrefix(pattern, "/"), func(name string, _ fs.DirEntry) error {
-		matches = append(matches, path.Join("/", name))
-		return nil
-	}, options...)
+	err := s.visit("", "/", 0)
 	// A folder's name may look like a pattern, as "[id]" does in a web project.
-	if _, literalErr := v.resolve(pattern); literalErr == nil {
-		matches = append(matches, pattern)
+	if _, missing := v.resolve(pattern); missing == nil && !slices.Contains(s.matches, pattern) {
+		s.matches = append(s.matches, pattern)
 	}
-	return matches, err
+	return s.matches, err
 }
 
-// globView is a view as doublestar reads one.
-type globView struct {
-	view   *view
-	kernel bool
+func isKernelPath(name string) bool { return within(name, "/proc") || within(name, "/sys") }
+
+// search is one walk for one pattern. The view remembers its listings, so that
+// further patterns over the same tree cost only their matching.
+type search struct {
+	view    *view
+	pattern string
+	// leading are the pattern's first elements, each of which matches one name.
+	// If deep is set, what follows them can match at any depth.
+	leading []string
+	deep    bool
+	kernel  bool
+	matches []string
 }
 
-func (globView) Open(name string) (fs.File, error) {
-	return nil, &fs.PathError{Op: "open", Path: name, Err: errors.ErrUnsupported}
-}
-
-func (g globView) Stat(name string) (fs.FileInfo, error) {
-	file, err := g.view.resolve("/" + name)
-	if isMissing(err) {
-		return nil, fs.ErrNotExist
+// visit looks in the folder that the pattern reached as name, and that really is at dir.
+func (s *search) visit(name, dir string, depth int) error {
+	if s.deep && depth == len(s.leading) && doublestar.MatchUnvalidated(s.pattern, name) {
+		s.matches = append(s.matches, name) // "/a/**" includes /a.
 	}
-	return fileInfo{path.Base(name), file.node}, err
-}
-
-func (g globView) ReadDir(name string) ([]fs.DirEntry, error) {
-	dir, err := g.view.resolve("/" + name)
-	switch {
-	case isMissing(err), !g.kernel && (within(dir.path, "/proc") || within(dir.path, "/sys")):
-		return nil, nil
-	case err != nil:
-		return nil, err
+	if !s.kernel && isKernelPath(dir) {
+		return nil
 	}
-	return g.view.list(dir.path)
-}
-
-// fileInfo says only whether a file is a folder, which is all that globs need.
-type fileInfo struct {
-	name string
-	node node
-}
-
-func (f fileInfo) Name() string     { return f.name }
-func (f fileInfo) IsDir() bool      { return f.node.kind == unix.S_IFDIR }
-func (fileInfo) Size() int64        { return 0 }
-func (fileInfo) ModTime() time.Time { return time.Time{} }
-func (fileInfo) Sys() any           { return nil }
-
-func (f fileInfo) Mode() fs.FileMode {
-	if f.IsDir() {
-		return fs.ModeDir
+	entries, err := s.view.list(dir)
+	if err != nil {
+		return err
 	}
-	return 0
+	for _, entry := range entries {
+		isLeading := depth < len(s.leading)
+		if isLeading && !doublestar.MatchUnvalidated(s.leading[depth], entry.Name()) {
+			continue
+		}
+		child := name + "/" + entry.Name()
+		if !s.deep && depth == len(s.leading)-1 || !isLeading && doublestar.MatchUnvalidated(s.pattern, child) {
+			s.matches = append(s.matches, child)
+		}
+		if !s.deep && depth == len(s.leading)-1 {
+			continue
+		}
+		if err := s.descend(child, dir, entry, depth+1, isLeading); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) descend(name, parent string, entry fs.DirEntry, depth int, followLink bool) error {
+	if !entry.IsDir() && (!followLink || entry.Type() != fs.ModeSymlink) {
+		return nil
+	}
+	dir := strings.TrimSuffix(parent, "/") + "/" + entry.Name()
+	if !entry.IsDir() {
+		target, err := s.view.resolve(dir)
+		if isMissing(err) || err == nil && !target.isDir() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		dir = target.path
+	}
+	return s.visit(name, dir, depth)
 }

@@ -62,7 +62,7 @@ func (p *planner) dangerOf(source Source) string {
 	case source.Type == unix.S_IFSOCK && (isEngineSocket(name) || isEngineSocket(source.Given)):
 		return engineSocket
 	case within(name, "/dev/shm") && name != "/dev/shm":
-	case within(name, "/proc") || within(name, "/sys") || within(name, "/dev") || isKernelInterface(source.Filesystem):
+	case isKernelPath(name) || within(name, "/dev") || isKernelInterface(source.Filesystem):
 		return "an interface to the host's kernel"
 	}
 	for _, store := range hostfiles.CredentialStores {

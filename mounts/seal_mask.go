@@ -57,7 +57,7 @@ func (s *sealer) cover(target Target, blanks *view) error {
 func (s *sealer) maskedKernelFolder() (Target, bool) {
 	s.files.forget()
 	for _, name := range s.spec.Linux.MaskedPaths {
-		if within(name, "/proc") || within(name, "/sys") {
+		if isKernelPath(name) {
 			if file, err := s.files.lstat(name); err == nil && file.isDir() && s.placeOf(name) != nil {
 				return Target{Path: name, Dir: true}, true
 			}

@@ -97,7 +97,7 @@ func (s *sealer) pinParents(targets []Target, mounts table) error {
 	var pins []string
 	for _, target := range targets {
 		mount := mounts.holding(target.Path)
-		if attributesOf(mount)&unix.MOUNT_ATTR_RDONLY != 0 || within(target.Path, "/proc") || within(target.Path, "/sys") {
+		if attributesOf(mount)&unix.MOUNT_ATTR_RDONLY != 0 || isKernelPath(target.Path) {
 			continue
 		}
 		for _, dir := range parentsOf(target.Path) {

@@ -161,13 +161,24 @@ func (v *view) list(name string) ([]fs.DirEntry, error) {
 			child, _, _ := strings.Cut(rest, "/")
 			found, _ := v.lstat(path.Join(name, child))
 			entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == child })
-			entries = append(entries, fs.FileInfoToDirEntry(fileInfo{child, found}))
+			entries = append(entries, mountEntry{child, found.isDir()})
 		}
 	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	v.listings[name] = entries
 	return entries, nil
 }
+
+// mountEntry lists a mount point in a preview, where it may not exist yet.
+type mountEntry struct {
+	name  string
+	isDir bool
+}
+
+func (m mountEntry) Name() string               { return m.name }
+func (m mountEntry) IsDir() bool                { return m.isDir }
+func (m mountEntry) Type() fs.FileMode          { return map[bool]fs.FileMode{true: fs.ModeDir}[m.isDir] }
+func (m mountEntry) Info() (fs.FileInfo, error) { return nil, errors.ErrUnsupported }
 
 // isMissing includes a folder closed to this process, which has every right
 // that the sandbox has.
