@@ -13,7 +13,7 @@ import (
 
 func mountError(operation string, file *os.File, err error) error {
 	if errors.Is(err, unix.ENOSYS) {
-		err = fmt.Errorf("%w (hardened policies need Linux 5.12 or later)", err)
+		err = fmt.Errorf("%w (hardened policies need Linux 5.14 or later)", err)
 	}
 	if err != nil {
 		return &fs.PathError{Op: operation, Path: file.Name(), Err: err}
