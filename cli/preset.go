@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -79,11 +78,11 @@ func detectPresets(c *cli.Context) (failures error) {
 	for _, tool := range registry.Tools() {
 		entries, err := tool.Destinations(c.Context)
 		if errors.Is(err, registry.ErrUnused) {
-			fmt.Fprintf(os.Stdout, "%s: skipped, as %v\n", tool.Preset, err)
+			fmt.Fprintf(c.App.Writer, "%s: skipped, as %v\n", tool.Preset, err)
 			continue
 		}
 		if err == nil {
-			err = extendPreset(policyLibrary(c), tool.Preset, entries)
+			err = extendPreset(c, tool.Preset, entries)
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", tool.Preset, err))
@@ -105,11 +104,12 @@ func addToPreset(c *cli.Context) error {
 		entries = append(entries, entry)
 	}
 	noteRootless(c)
-	return extendPreset(policyLibrary(c), c.Args().First(), entries)
+	return extendPreset(c, c.Args().First(), entries)
 }
 
 // extendPreset keeps the entries that are there, and writes only if one is new.
-func extendPreset(library policy.Library, name string, wanted []policy.Destination) error {
+func extendPreset(c *cli.Context, name string, wanted []policy.Destination) error {
+	library := policyLibrary(c)
 	names, err := library.PresetNames()
 	if err != nil {
 		return err
@@ -127,12 +127,12 @@ func extendPreset(library policy.Library, name string, wanted []policy.Destinati
 		}
 	}
 	if len(entries) == len(preset.Entries) {
-		fmt.Fprintf(os.Stdout, "%s: already has %s\n", name, listEntries(wanted))
+		fmt.Fprintf(c.App.Writer, "%s: already has %s\n", name, listEntries(wanted))
 		return nil
 	}
 	path, err := library.WritePreset(name, entries)
 	if err == nil {
-		fmt.Fprintf(os.Stdout, "%s: added %s to %s\n", name, listEntries(entries[len(preset.Entries):]), path)
+		fmt.Fprintf(c.App.Writer, "%s: added %s to %s\n", name, listEntries(entries[len(preset.Entries):]), path)
 	}
 	return err
 }

@@ -2,17 +2,13 @@ package netpolicy
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/agentrun/agentrun/audit"
-	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
 	"github.com/agentrun/agentrun/netpolicy/internal/netns"
 	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
-	"github.com/agentrun/agentrun/netpolicy/internal/wire"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -105,7 +101,9 @@ func (s *Seal) join(f *folder, c Container, joiner member) error {
 		}
 	}
 	first := r == nil || len(r.Members) == 0
+	occasion := joining
 	if first {
+		occasion = sealing
 		r = &record{Version: formatVersion, Policy: c.Policy, Origin: c.Origin, DataDir: c.DataDir, Lasting: c.JoinedPath != ""}
 	} else if !sameRules(r.Policy, c.Policy) {
 		return c.Policy.Refuse(
@@ -121,7 +119,7 @@ func (s *Seal) join(f *folder, c Container, joiner member) error {
 				return err
 			}
 		}
-		if err := s.enforce(f, r, s.held, first); err != nil {
+		if err := s.enforce(f, r, s.held, occasion); err != nil {
 			return err
 		}
 		if err := announce(r, c, first); err != nil {
@@ -151,66 +149,6 @@ func policyRecord(origin audit.Origin, p *policy.Policy, reason string) audit.Re
 		entry.Policy = p.Sources[0]
 	}
 	return entry
-}
-
-// enforce brings the gate into line with a record, starting one if need be, and
-// the kernel's rules too if they have changed.
-func (s *Seal) enforce(f *folder, r *record, namespace *netns.Handle, changed bool) error {
-	ruleset := firewall.Ruleset{Network: r.Policy.Network}
-	if !NeedsGate(r.Policy) {
-		if !changed {
-			return nil
-		}
-		return errors.Join(namespace.Install(ruleset), supervisor.Stop(f.path))
-	}
-	order := supervisor.Order{Policy: r.Policy}
-	for _, m := range r.Members {
-		order.Containers = append(order.Containers, m.Init)
-		if _, err := os.Stat(m.ResolvConf); err == nil && order.ResolvConf == "" {
-			order.ResolvConf = m.ResolvConf
-		}
-	}
-	gate, err := supervisor.Instruct(f.path, order)
-	ruleset.Gate = &gate
-	if errors.Is(err, supervisor.ErrNotRunning) {
-		return s.startGate(f, r, namespace, order)
-	}
-	if err != nil || !changed {
-		return err
-	}
-	return namespace.Install(ruleset)
-}
-
-func (s *Seal) startGate(f *folder, r *record, namespace *netns.Handle, order supervisor.Order) (err error) {
-	if err := errors.Join(supervisor.Stop(f.path), f.noteKilledGate(r)); err != nil {
-		return err
-	}
-	defer s.abandonEarly()
-	if s.early == nil {
-		if s.early, err = supervisor.Start(f.path); err != nil {
-			return err
-		}
-	}
-	gate, sockets, err := namespace.OpenGate(r.Policy.Network.Uplink == policy.UplinkHost)
-	if err != nil {
-		return err
-	}
-	defer wire.CloseAll(sockets)
-	order.Setup = &supervisor.Setup{Folder: f.path, DataDir: r.DataDir, Origin: r.Origin, Secrets: r.Secrets, Counts: r.Counts, Gate: gate}
-	starting := s.early
-	s.early = nil
-	// The gate goes first: if it refuses a new policy, the kernel keeps the old.
-	if err := starting.Begin(order, namespace.File, sockets); err != nil {
-		return err
-	}
-	return namespace.Install(firewall.Ruleset{Network: r.Policy.Network, Gate: &gate})
-}
-
-func (s *Seal) abandonEarly() {
-	if s.early != nil {
-		s.early.Abandon()
-		s.early = nil
-	}
 }
 
 func (s *Seal) letGo() {

@@ -66,7 +66,7 @@ func (f *folder) swap(t *ticket, r *record, next *policy.Policy) error {
 	// written is no reason to keep those rules.
 	_ = f.collect(r, namespace, true)
 	r.Policy = next
-	if err := new(Seal).enforce(f, r, namespace, true); err != nil {
+	if err := new(Seal).enforce(f, r, namespace, updating); err != nil {
 		return err
 	}
 	return f.write(r)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,7 +13,7 @@ import (
 func init() {
 	register("ping", "IPV4-ADDRESS", 1, ping)
 	register("forge-reply", "[OWN-IPV6]:PORT [PEER-IPV6]:PORT MESSAGE", 3, forgeReply)
-	register("spray", "IPV4-ADDRESS PORTS", 2, spray)
+	register("spray", "IPV4-ADDRESS PORTS [UNTIL-FILE]", 2, spray)
 }
 
 func sockaddr(text string) unix.Sockaddr {
@@ -52,8 +53,8 @@ func forgeReply(args []string) error {
 	return unix.Sendto(sender, []byte(args[2]), 0, peer)
 }
 
-// spray sends a UDP packet to each of the first ports of an address, and prints
-// how many were refused.
+// spray sends a UDP packet to each of the first ports of an address, again and
+// again until a file exists, and prints how many were refused.
 func spray(args []string) error {
 	ports, err := strconv.Atoi(args[1])
 	if err != nil {
@@ -64,10 +65,13 @@ func spray(args []string) error {
 		return err
 	}
 	refused := 0
-	for port := 1; port <= ports; port++ {
-		if unix.Sendto(fd, []byte("spray"), 0, sockaddr(fmt.Sprintf("%s:%d", args[0], port))) != nil {
-			refused++
+	for again := true; again; again = len(args) > 2 && unix.Access(args[2], unix.F_OK) != nil {
+		for port := 1; port <= ports; port++ {
+			if unix.Sendto(fd, []byte("spray"), 0, sockaddr(fmt.Sprintf("%s:%d", args[0], port))) != nil {
+				refused++
+			}
 		}
+		time.Sleep(time.Microsecond) // Leave the machine to other tests too.
 	}
 	fmt.Println(refused)
 	return nil

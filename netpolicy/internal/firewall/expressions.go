@@ -102,11 +102,17 @@ func icmp6Types(first, last byte) clause {
 		&expr.Range{Op: expr.CmpOpEq, Register: scratch, FromData: []byte{first}, ToData: []byte{last}})
 }
 
-// tcp flags & (syn|ack) == syn
-func opensTCP() clause {
-	const flagsOffset, syn, ack = 13, 0x02, 0x10
-	return append(protocol(unix.IPPROTO_TCP),
-		compareMasked(transportField(scratch, flagsOffset, 1), []byte{syn | ack}, expr.CmpOpEq, []byte{syn})...)
+// TCP's flags.
+const (
+	flagSYN = 0x02
+	flagRST = 0x04
+	flagACK = 0x10
+)
+
+// tcp flags & MASK == SET
+func tcpFlags(mask, set byte) clause {
+	const offset = 13
+	return append(protocol(unix.IPPROTO_TCP), compareMasked(transportField(scratch, offset, 1), []byte{mask}, expr.CmpOpEq, []byte{set})...)
 }
 
 // iif lo, oif != lo, and so on

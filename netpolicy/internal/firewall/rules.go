@@ -20,8 +20,9 @@ const GateMark = 0x61670000
 
 // Bits of a connection's mark.
 const (
-	inboundBit   = 1 << 21
-	gateQueryBit = 1 << 22
+	inboundBit   = 1 << 21 // It came from outside.
+	gateQueryBit = 1 << 22 // It is the gate's, to a name server.
+	directBit    = 1 << 23 // An address rule let it out.
 )
 
 // The chains that rules go to.
@@ -43,6 +44,8 @@ type Ruleset struct {
 	Network policy.Network
 	// Gate is nil if the namespace has none.
 	Gate *Gate
+	// Replaces says that the namespace has connections from earlier rules.
+	Replaces bool
 }
 
 // Relayed reports whether even connections by address go through the gate,
@@ -94,7 +97,7 @@ func (r Ruleset) chains() []*chain {
 func input() *chain {
 	c := hookedChain("input", nftables.ChainTypeFilter, nftables.ChainHookInput, 0)
 	arrives := slices.Concat(loopback(expr.MetaKeyIIF, expr.CmpOpNeq), connectionHas(expr.CtKeySTATE, expr.CtStateBitNEW))
-	c.add(arrives, opensTCP(), markConnection(inboundBit))
+	c.add(arrives, tcpFlags(flagSYN|flagACK, flagSYN), markConnection(inboundBit))
 	c.add(arrives, notProtocol(unix.IPPROTO_TCP), markConnection(inboundBit))
 	return c
 }
@@ -123,6 +126,9 @@ func (r Ruleset) output() *chain {
 	}
 	c.add(local, accept())
 	c.add(connectionHas(expr.CtKeyMARK, inboundBit), accept())
+	if r.Replaces { // Let a server hear that its connection was closed.
+		c.add(connectionHas(expr.CtKeyMARK, directBit), tcpFlags(flagRST, flagRST), accept())
+	}
 	// Listener reports and neighbour discovery, which only the kernel can send.
 	c.add(icmp6Types(131, 136), accept())
 	c.add(icmp6Types(143, 143), accept())

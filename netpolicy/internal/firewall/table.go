@@ -61,6 +61,9 @@ func Install(ruleset Ruleset) error {
 	if err != nil {
 		return fmt.Errorf("install the egress rules: %w", err)
 	}
+	if ruleset.Replaces {
+		ruleset.closeDenied()
+	}
 	return nil
 }
 

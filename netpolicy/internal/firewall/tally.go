@@ -56,6 +56,7 @@ func tallyChain(name string, verdict clause) *chain {
 	c := plainChain(name)
 	if name == allowedChain {
 		c.add(connectionHas(expr.CtKeySTATE, expr.CtStateBitESTABLISHED), verdict)
+		c.add(markConnection(directBit))
 	}
 	for _, f := range []family{ipv4, ipv6} {
 		// The key's parts lie in consecutive registers of four bytes.

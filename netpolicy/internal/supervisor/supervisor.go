@@ -118,6 +118,7 @@ func (s *supervisor) obey(order Order, files ...*os.File) error {
 		return err
 	}
 	s.order.Store(&order)
+	_ = s.log.Flush() // Repeats under new rules are news. A failure shows when the gate ends.
 	for _, container := range order.Containers {
 		if !slices.Contains(s.running, container) {
 			go func() {

@@ -1,0 +1,83 @@
+package netpolicy
+
+import (
+	"errors"
+	"os"
+
+	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
+	"github.com/agentrun/agentrun/netpolicy/internal/netns"
+	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
+	"github.com/agentrun/agentrun/netpolicy/internal/wire"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// occasion is why a record is being enforced.
+type occasion int
+
+const (
+	sealing  occasion = iota // It has its first container.
+	joining                  // It has another, under the same rules.
+	updating                 // It has new rules.
+)
+
+// enforce brings the gate and the kernel into line with a record. The gate goes
+// first: if it refuses a new policy, the kernel keeps the old.
+func (s *Seal) enforce(f *folder, r *record, namespace *netns.Handle, why occasion) error {
+	ruleset := firewall.Ruleset{Network: r.Policy.Network, Replaces: why == updating}
+	changed := why != joining
+	if NeedsGate(r.Policy) {
+		order := r.order()
+		gate, err := supervisor.Instruct(f.path, order)
+		if errors.Is(err, supervisor.ErrNotRunning) {
+			changed = true
+			gate, err = s.startGate(f, r, namespace, order)
+		}
+		if err != nil {
+			return err
+		}
+		ruleset.Gate = &gate
+	} else if err := supervisor.Stop(f.path); err != nil {
+		return err
+	}
+	if !changed {
+		return nil
+	}
+	return namespace.Install(ruleset)
+}
+
+func (r *record) order() supervisor.Order {
+	order := supervisor.Order{Policy: r.Policy}
+	for _, m := range r.Members {
+		order.Containers = append(order.Containers, m.Init)
+		if _, err := os.Stat(m.ResolvConf); err == nil && order.ResolvConf == "" {
+			order.ResolvConf = m.ResolvConf
+		}
+	}
+	return order
+}
+
+func (s *Seal) startGate(f *folder, r *record, namespace *netns.Handle, order supervisor.Order) (firewall.Gate, error) {
+	if err := errors.Join(supervisor.Stop(f.path), f.noteKilledGate(r)); err != nil {
+		return firewall.Gate{}, err
+	}
+	gate, sockets, err := namespace.OpenGate(r.Policy.Network.Uplink == policy.UplinkHost)
+	if err != nil {
+		return gate, err
+	}
+	defer wire.CloseAll(sockets)
+	starting := s.early
+	if s.early = nil; starting == nil {
+		if starting, err = supervisor.Start(f.path); err != nil {
+			return gate, err
+		}
+	}
+	order.Setup = &supervisor.Setup{Folder: f.path, DataDir: r.DataDir, Origin: r.Origin, Secrets: r.Secrets, Counts: r.Counts, Gate: gate}
+	return gate, starting.Begin(order, namespace.File, sockets)
+}
+
+func (s *Seal) abandonEarly() {
+	if s.early != nil {
+		s.early.Abandon()
+		s.early = nil
+	}
+}
