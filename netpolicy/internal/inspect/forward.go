@@ -10,9 +10,14 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 )
+
+// flushDelay lets a short response of known length go out in one write. Event
+// streams, and responses of unknown length, are flushed at once.
+const flushDelay = 2 * time.Millisecond
 
 // forward sends an allowed request to the server, and streams the response back.
 func (x *exchange) forward(w http.ResponseWriter) {
@@ -30,7 +35,7 @@ func (x *exchange) forward(w http.ResponseWriter) {
 		ModifyResponse: x.receive,
 		ErrorHandler:   x.fail,
 		Transport:      x.rules.transport,
-		FlushInterval:  -1,
+		FlushInterval:  flushDelay,
 		BufferPool:     copyBuffers{},
 		ErrorLog:       silentLog(),
 	}

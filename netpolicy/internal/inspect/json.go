@@ -59,15 +59,28 @@ func (v jsonValue) members() iter.Seq2[jsonValue, jsonValue] {
 func (v jsonValue) children(yield func(jsonValue) bool) {
 	var position jsonPosition
 	start := 1
-	for i, c := range v {
-		if !position.advance(c) {
+	for i := 0; i < len(v); i++ {
+		c := v[i]
+		if c == '"' {
+			i = v.endOfString(i)
 			continue
 		}
+		position.advance(c)
 		if position.depth == 0 || position.depth == 1 && (c == ',' || c == ':') {
 			if child := v[start:i].trimmed(); len(child) > 0 && !yield(child) {
 				return
 			}
 			start = i + 1
+		}
+	}
+}
+
+// endOfString returns the index of the quote that closes the one at start.
+func (v jsonValue) endOfString(start int) int {
+	for end := start; ; {
+		end += 1 + bytes.IndexByte(v[end+1:], '"')
+		if backslashes := end - len(bytes.TrimRight(v[:end], `\`)); backslashes%2 == 0 {
+			return end
 		}
 	}
 }
