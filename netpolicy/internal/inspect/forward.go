@@ -34,7 +34,7 @@ func (x *exchange) forward(w http.ResponseWriter) {
 		Rewrite:        func(r *httputil.ProxyRequest) { x.rewrite(r.Out) },
 		ModifyResponse: x.receive,
 		ErrorHandler:   x.fail,
-		Transport:      x.rules.transport,
+		Transport:      x.rules.upstream,
 		FlushInterval:  flushDelay,
 		BufferPool:     copyBuffers{},
 		ErrorLog:       silentLog(),

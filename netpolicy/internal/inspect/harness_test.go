@@ -77,7 +77,9 @@ func newHarness(t testing.TB, yaml string, handler http.HandlerFunc) *harness {
 	public := must(gatekeys.NewAuthority([]string{"test"}))
 	signer := must(newIssuer(public))
 	h.roots = public.PEM()
-	plain, secure := httptest.NewServer(handler), httptest.NewUnstartedServer(handler)
+	plain, secure := httptest.NewUnstartedServer(handler), httptest.NewUnstartedServer(handler)
+	plain.Config.Protocols = newServer(nil).Protocols
+	plain.Start()
 	secure.EnableHTTP2, secure.Config.ErrorLog = true, silentLog()
 	secure.TLS = &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"},

@@ -107,12 +107,12 @@ func (in *Inspector) SetPolicy(p *policy.Policy, roots []byte) error {
 	if err != nil {
 		return err
 	}
-	rules.transport = in.newTransport(p.Network.Proxy, roots)
+	rules.upstream = in.newUpstream(p.Network.Proxy, roots)
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if previous := in.rules.Swap(rules); previous != nil {
-		previous.transport.CloseIdleConnections()
+		previous.upstream.closeIdleConnections()
 	}
 	for running, cancel := range in.running {
 		if _, refusal := rules.judge(running.target, running.in); refusal != nil {

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 
@@ -18,7 +17,7 @@ type ruleSet struct {
 	injections []injection
 	inference  []*inferenceRule
 	scrubber   *scrubber
-	transport  *http.Transport
+	upstream   upstream
 }
 
 // httpRule is an entry of network.allow or network.deny with methods or paths.

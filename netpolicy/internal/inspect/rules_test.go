@@ -218,3 +218,24 @@ func TestPlainHTTPGoesToTheProxyAsARequest(t *testing.T) {
 		}
 	}
 }
+
+func TestHTTP2WithoutTLSIsCheckedAndKeepsItsTrailers(t *testing.T) {
+	h := newHarness(t, readOnlyPolicy, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
+		_, _ = io.WriteString(w, r.Proto+" "+r.Header.Get("Te"))
+	})
+	client := h.client(true)
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	client.Transport.(*http.Transport).Protocols = protocols
+	request := must(http.NewRequest(http.MethodPost, "http://other.test:50051/Service/Call", strings.NewReader("message")))
+	request.Header.Set("Te", "trailers")
+	if got := h.roundTrip(client, request); got.body != "HTTP/2.0 trailers" || got.Trailer.Get("Grpc-Status") != "0" {
+		t.Errorf("got %q, with trailers %v", got.body, got.Trailer)
+	}
+	request = must(http.NewRequest(http.MethodGet, "http://other.test:50051/", nil))
+	request.Host = "api.test"
+	if got := h.roundTrip(client, request); got.StatusCode != http.StatusForbidden {
+		t.Errorf("another :authority got %d", got.StatusCode)
+	}
+}

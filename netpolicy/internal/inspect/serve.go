@@ -122,8 +122,13 @@ func (in *Inspector) greet(ctx context.Context, client *clientConn) (net.Conn, *
 type targetKey struct{}
 
 func newServer(in *Inspector) *http.Server {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
 	return &http.Server{
-		Handler: http.HandlerFunc(in.handle),
+		Protocols: &protocols,
+		Handler:   http.HandlerFunc(in.handle),
 		BaseContext: func(listener net.Listener) context.Context {
 			sole := listener.(*soleListener)
 			return context.WithValue(sole.ctx, targetKey{}, sole.client.target)

@@ -42,11 +42,38 @@ func LoadRoots(p *policy.Policy) ([]byte, error) {
 	return roots, nil
 }
 
-func (in *Inspector) newTransport(proxy string, roots []byte) *http.Transport {
+// upstream is the gate's HTTP client.
+type upstream struct {
+	usual *http.Transport
+	// plainHTTP2 is for clients that began in HTTP/2 without TLS, as gRPC's
+	// do. Their servers may speak nothing else.
+	plainHTTP2 *http.Transport
+}
+
+func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.ProtoMajor == 2 && r.URL.Scheme == "http" {
+		return u.plainHTTP2.RoundTrip(r)
+	}
+	return u.usual.RoundTrip(r)
+}
+
+func (u upstream) closeIdleConnections() {
+	u.usual.CloseIdleConnections()
+	u.plainHTTP2.CloseIdleConnections()
+}
+
+func (in *Inspector) newUpstream(proxy string, roots []byte) upstream {
+	u := upstream{usual: in.newTransport(roots), plainHTTP2: in.newTransport(nil)}
+	u.usual.Proxy = proxyForPlainHTTP(proxy)
+	u.plainHTTP2.Protocols = new(http.Protocols)
+	u.plainHTTP2.Protocols.SetUnencryptedHTTP2(true)
+	return u
+}
+
+func (in *Inspector) newTransport(roots []byte) *http.Transport {
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(roots)
 	return &http.Transport{
-		Proxy:                  proxyForPlainHTTP(proxy),
 		DialContext:            in.dial,
 		TLSClientConfig:        &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    headerTimeout,
