@@ -91,7 +91,7 @@ func (s *Store) endRun(session *store.Session, holds []store.Hold) (destroyed bo
 		return false, err
 	}
 	run := session.Run
-	if run.First && (run.Discard || len(session.Snapshots) == 0 && !session.Forked && untouched(session, holds)) {
+	if run.First && (run.Discard || len(session.Snapshots) == 0 && !session.Forked && showTheSame(session, "", session.Head, holds)) {
 		return true, session.Destroy()
 	}
 	if run.Discard {
@@ -111,17 +111,18 @@ func (s *Store) endRun(session *store.Session, holds []store.Hold) (destroyed bo
 	return false, session.Sweep()
 }
 
-// untouched reports whether a session shows nothing but its bases. In doubt,
-// it doesn't.
-func untouched(session *store.Session, holds []store.Hold) bool {
+// showTheSame reports whether the files under two layers differ in nothing but
+// the holds' mount points. In doubt, they do.
+func showTheSame(session *store.Session, older, newer store.LayerID, holds []store.Hold) bool {
 	same := true
 	for index, tree := range session.Trees {
-		view, err := session.View(session.Head, index)
-		if err != nil {
+		before, beforeErr := session.View(older, index)
+		after, afterErr := session.View(newer, index)
+		if beforeErr != nil || afterErr != nil {
 			return false
 		}
 		points := mountPointsIn(tree.Path, holds)
-		err = layer.Compare(view.Bottom(), view, func(pair layer.Pair) (err error) {
+		err := layer.Compare(before, after, func(pair layer.Pair) (err error) {
 			if points.made(pair) {
 				return nil
 			}

@@ -24,7 +24,7 @@ func (s *Store) Remove(name string, force bool) error {
 				return fmt.Errorf("session %q can't be compared with the host (%s), so %w", name, err.Error(), ErrUnapplied)
 			}
 			if state != StateClean {
-				return fmt.Errorf("session %q was kept: %w", name, ErrUnapplied)
+				return fmt.Errorf("session %q: %w", name, ErrUnapplied)
 			}
 		}
 		if err := session.Unmount(); err != nil {

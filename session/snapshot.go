@@ -77,18 +77,22 @@ func (s *Store) Rollback(name, tag string) error {
 		if err := requireStopped(session); err != nil {
 			return err
 		}
-		if err := session.Unmount(); err != nil {
-			return err
-		}
-		session.Head, session.Writable, session.Run.Before = snapshot.Layer, false, ""
-		if session.Run.Discard && !session.Run.First {
-			session.Run.Before = snapshot.Layer
-		}
-		if err := session.Save(); err != nil {
-			return err
-		}
-		return s.tidy(session)
+		return s.rollback(session, snapshot)
 	})
+}
+
+func (s *Store) rollback(session *store.Session, to store.Snapshot) error {
+	if err := session.Unmount(); err != nil {
+		return err
+	}
+	// If the last run's container has yet to be deleted, that mustn't undo this.
+	if session.Head, session.Writable = to.Layer, false; session.Run.Discard && !session.Run.First {
+		session.Run.Before = to.Layer
+	}
+	if err := session.Save(); err != nil {
+		return err
+	}
+	return s.tidy(session)
 }
 
 // Fork makes a new session from a snapshot or, if tag is empty, from the
@@ -132,4 +136,34 @@ func (s *Store) forkPoint(parent *store.Session, tag string, freeze Freezer) (st
 	}
 	snapshot, err := findSnapshot(parent, tag)
 	return snapshot.Layer, err
+}
+
+// Restore readies a snapshot for a request that resumes its processes. If the
+// request names another session, that is made as a fork. Otherwise the session
+// is rolled back, and any work that would be lost is kept as a snapshot.
+func (s *Store) Restore(name, tag string, request Request) error {
+	// Nothing may happen to a session that the request will be refused.
+	if err := s.read(name, func(session *store.Session) error { return admit(session, request) }); err != nil {
+		return err
+	}
+	if request.Name != name {
+		return s.Fork(name, tag, request.Name, nil)
+	}
+	return s.change(name, func(session *store.Session) error {
+		target, err := findSnapshot(session, tag)
+		if err != nil {
+			return err
+		}
+		if err := requireStopped(session); err != nil {
+			return fmt.Errorf("%w, or restore into a new session with --session", err)
+		}
+		head, err := s.frozenHead(session, nil)
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(session.Snapshots, func(s store.Snapshot) bool { return s.Layer == head }) && !showTheSame(session, target.Layer, head, nil) {
+			session.Snapshots = append(session.Snapshots, store.Snapshot{Tag: "before-restore-" + string(head), Layer: head, Created: time.Now().UTC()})
+		}
+		return s.rollback(session, target)
+	})
 }
