@@ -1,0 +1,160 @@
+package integration
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/agentrun/agentrun/tests/rig"
+)
+
+func TestApplyAsksAndItsStatusTellsWhatHappened(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	s.agent("echo new | tee main.go docs/guide.md .envrc", "--session", "s").OK()
+	s.answer("n\n", "apply", "s").Exits(1).Says("M\t/workspace/main.go", "held back: /workspace/.envrc", "[y/N]")
+	s.answer("", "apply", "s").Exits(1).Says("--yes")
+
+	s.onHost("cat main.go; echo user >docs/guide.md").Prints("old")
+	s.session("apply", "--yes", "s").Exits(2).Says("conflict: /workspace/docs/guide.md")
+	s.answer("y\n", "apply", "s", "main.go", ".envrc").Exits(3)
+	s.onHost("cat main.go docs/guide.md .envrc").Prints("new\nuser\nsafe")
+
+	var report struct{ Changes []struct{ Status, Path string } }
+	s.session("apply", "s", "/workspace/.envrc", "--allow-protected", "--yes", "--format", "json").JSON(&report)
+	if got := fmt.Sprint(report.Changes); got != "[{M /workspace/.envrc}]" {
+		t.Errorf("the report has %s", got)
+	}
+}
+
+func TestApplyWaitsForEverySandboxThatHasTheBase(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	s.agent("echo new >main.go", "--session", "s").OK()
+	for _, runtime := range []*rig.Runtime{s.Runtime, rig.NewRuntime(t), s.Compat()} {
+		c := runtime.Start(s.bundle("sleep 1000"))
+		s.session("apply", "--yes", "s").Fails("container " + c.ID + " is running with " + s.project)
+		c.Stop()
+	}
+	s.session("apply", "--yes", "s").OK()
+}
+
+func TestASessionCanBeAppliedBeforeItsContainerIsDeleted(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy+"session: {keep: never}\n")
+	c := s.Start(s.bundle("sleep 1000"))
+	c.Shell("mv docs manual").OK()
+	s.session("apply", "--yes", c.ID).Fails("is running")
+	c.Stop()
+	s.session("apply", "--yes", c.ID).OK()
+	s.onHost("cat manual/guide.md").Prints("guide")
+	c.Do("delete").OK()
+	s.expectSessions("")
+}
+
+func TestDiffAndExportFeedGitAndTar(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	s.agent(`mv docs manual; printf 'new\033[2J\n' >main.go`, "--session", "s").OK()
+	process, terminal := rig.SpawnOnTerminal(t, s.Command("session", "diff", "s"))
+	terminal.Await("\x1b[32m+new\\x1b[2J\x1b[m")
+	process.Wait().OK()
+
+	layer := rig.WriteFile(t, rig.TempDir(t)+"/layer.tar", s.session("export", "s").Stdout)
+	rig.Do(t, "tar", "-tf", layer).Prints("workspace/\nworkspace/.wh.docs\nworkspace/main.go\nworkspace/manual/\nworkspace/manual/guide.md")
+	patch := rig.WriteFile(t, rig.TempDir(t)+"/patch", s.session("diff", "s").Stdout)
+	s.onHost("git apply " + patch + "; ls; cat main.go").Prints("main.go\nmanual\nnew\x1b[2J")
+	s.expectSessions("s:clean")
+}
+
+func TestSnapshotRollbackAndFork(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	// A copy taken without a freeze would find "a" behind "z".
+	c := s.Start(s.bundle("mkdir m; seq 500 | (cd m; xargs touch); while :; do echo >>a; echo >>z; done"), "--session", "s")
+	rig.Eventually(t, "the agent writes", func() bool { return c.Shell("test -s z").Code == 0 })
+	s.session("snapshot", "s", "live").OK()
+	s.session("rollback", "s", "live").Fails("is running")
+	c.Shell("touch later").OK()
+
+	c.Do("pause").OK()
+	s.session("fork", "s", "paused").OK()
+	if status := c.State().Status; status != "paused" {
+		t.Errorf("a container that its user paused is %s", status)
+	}
+	c.Do("delete", "--force").OK()
+
+	s.session("fork", "s@live", "fork").OK()
+	s.session("rollback", "s", "live").OK()
+	for _, name := range []string{"s", "fork"} {
+		s.agent("test ! -e later && test $(wc -l <a) -ge $(wc -l <z) && touch later", "--session", name, "--resume").OK()
+	}
+	s.agent("test -e later", "--session", "paused", "--resume").OK()
+}
+
+func TestAKilledSnapshotLeavesNothingFrozen(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	c := s.Start(s.bundle("sleep 1000"), "--session", "s")
+	c.Shell("seq 3000 | xargs touch").OK()
+	// The snapshot is stopped now and then, until it is caught with the sandbox frozen.
+	for attempt, caught := 0, false; !caught; attempt++ {
+		if attempt == 20 {
+			t.Fatal("no snapshot froze the sandbox")
+		}
+		snapshot := rig.Spawn(t, s.Command("session", "snapshot", "s", fmt.Sprint(attempt)))
+		for range 20 {
+			time.Sleep(10 * time.Millisecond)
+			_ = snapshot.Cmd.Process.Signal(syscall.SIGSTOP)
+			if caught = c.State().Status == "paused"; caught {
+				break
+			}
+			_ = snapshot.Cmd.Process.Signal(syscall.SIGCONT)
+		}
+		_ = snapshot.Cmd.Process.Kill()
+		snapshot.Wait()
+		c.AwaitStatus("running")
+	}
+	c.Shell("ls | wc -l").Prints("3002")
+}
+
+func TestKilledCommandsLoseNothingAndApplyFinishesWhenRunAgain(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	s.onHost("mkdir old kind; for i in $(seq 60); do echo old | tee f$i old/$i kind/$i; done").OK()
+	const describe = "find . -type f | sort | xargs md5sum; find . | sort"
+	want := s.agent("mv old renamed; rm -r kind; echo new | tee kind f* >/dev/null; "+describe, "--session", "s").OK()
+	s.session("snapshot", "s", "start").OK()
+
+	random := rand.New(rand.NewPCG(6, 6))
+	for round := range 24 {
+		args := [][]string{
+			{"apply", "--yes", "s"}, {"snapshot", "s", fmt.Sprint(round)}, {"apply", "--yes", "s"},
+			{"rollback", "s", "start"}, {"fork", "s", fmt.Sprint("fork", round)}, {"rm", "--yes", fmt.Sprint("fork", round-1)},
+		}[round%6]
+		command := rig.Spawn(t, s.Command(append([]string{"session"}, args...)...))
+		time.Sleep(time.Duration(random.IntN(80_000)) * time.Microsecond)
+		_ = command.Cmd.Process.Kill()
+		command.Wait()
+		s.onHost("cat f* | grep -cxE 'old|new'").Prints("60")
+	}
+	s.session("apply", "--yes", "s").OK()
+	s.onHost(describe).Prints(want)
+	s.session("prune").OK()
+	rig.Do(t, "find", s.DataDir+"/sessions", "-mindepth", "1").Prints(s.DataDir + "/sessions/.layers")
+}
+
+func TestRemoveAndPruneAskBeforeDroppingWork(t *testing.T) {
+	s := newSessionRig(t, sessionPolicy)
+	for _, name := range []string{"applied", "first", "second"} {
+		s.agent("touch "+name, "--session", name).OK()
+	}
+	s.session("apply", "--yes", "app").OK()
+	s.Start(s.bundle("sleep 1000"), "--session", "busy")
+
+	s.session("rm", "first").Fails("unapplied work", "--yes")
+	s.session("prune", "--older-than", "1h").Prints("")
+	s.session("prune", "--yes").Says("first, second").Prints("applied")
+	s.answer("n\n", "prune", "--all").Fails("first, second")
+	s.expectSessions("busy:running first:unapplied second:unapplied")
+
+	s.answer("y\n", "rm", "first").OK()
+	s.session("prune", "--all", "--yes").Prints("second")
+	s.session("rm", "--yes", "busy").Fails("is running")
+	s.session("rm", "first").Fails("no such session")
+}
