@@ -15,6 +15,7 @@ import (
 	"github.com/agentrun/agentrun/credential"
 	"github.com/agentrun/agentrun/mounts"
 	"github.com/agentrun/agentrun/policy"
+	"github.com/agentrun/agentrun/session"
 )
 
 // launch is a plan on its way to becoming a sandbox.
@@ -30,6 +31,8 @@ type launch struct {
 	// foreground is set when the caller waits, and then deletes the sandbox.
 	foreground bool
 	changes    []policy.Change
+	// session is the use of the session, if the policy has one.
+	session *session.Attachment
 	// grant holds the credentials between their minting and their keeper.
 	grant *credential.Grant
 }

@@ -15,6 +15,8 @@ type host struct {
 	appArmor appArmorSupport
 	// joined describes each namespace that the spec names by path.
 	joined map[specs.LinuxNamespaceType]joinedNamespace
+	// table is the runtime's mount table, if the policy has a session.
+	table hostMounts
 	// inUserNamespace is set when the runtime itself runs in one.
 	inUserNamespace bool
 }
@@ -30,6 +32,9 @@ func (r *Runtime) observeHost(plan *Plan) (*host, error) {
 		return nil, err
 	}
 	if facts.cgroups, err = r.observeCgroups(plan); err != nil {
+		return nil, err
+	}
+	if facts.table, err = observeHostMounts(plan.Policy); err != nil {
 		return nil, err
 	}
 	facts.mounts, err = mounts.Observe(plan.Policy, plan.Spec, mounts.Places{
