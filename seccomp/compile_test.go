@@ -119,8 +119,9 @@ func TestAProfileTooIntricateToMergeIsStacked(t *testing.T) {
 }
 
 func TestAllowingACallThatLibseccompLacksIsRefused(t *testing.T) {
+	m, _ := machineFor(runtime.GOARCH)
 	for name := range defaults() {
-		if m, _ := machineFor(runtime.GOARCH); nameIsUnknown(m.native, name) {
+		if _, known := m.native.number(name); !known {
 			_, err := plan(t, policy.Process{AllowSyscalls: []string{name}}, nil).Compile(Options{})
 			if err == nil || !strings.Contains(err.Error(), name+" is newer than the libseccomp") {
 				t.Errorf("got %v", err)
@@ -129,11 +130,6 @@ func TestAllowingACallThatLibseccompLacksIsRefused(t *testing.T) {
 		}
 	}
 	t.Skip("this libseccomp knows every call in the tables")
-}
-
-func nameIsUnknown(a abi, name string) bool {
-	_, known := a.number(name)
-	return !known
 }
 
 func TestLoadFiltersTheCallingThread(t *testing.T) {

@@ -27,6 +27,8 @@ type comparison struct {
 	routes  map[route]stack
 	// theirs is the caller's verdict alone.
 	theirs func(a abi, name string, call attempt) action
+	// runc is the caller's profile as runc loads it.
+	runc stack
 	// exact32 is unset if a 32-bit call may be denied although the model allows it.
 	exact32 bool
 }
@@ -48,16 +50,14 @@ func TestEveryRouteEnforcesThePolicyAndTheEnginesProfile(t *testing.T) {
 					t.Parallel()
 					c := comparison{T: t, process: process, exact32: true}
 					c.machine, _ = machineFor(goarch)
-					var runc stack
 					if engine != "none" {
 						c.caller = engineProfile(t, engine)
 						c.caller.Architectures = c.machine.all
 						c.caller.Syscalls = append(c.caller.Syscalls, specs.LinuxSyscall{
 							Names: []string{"breakpoint", "cacheflush", "set_tls"}, Action: specs.ActAllow, // as engines add on ARM
 						})
-						runc = newStack(t, libcontainerProgram(t, c.caller))
 					}
-					c.theirs = func(_ abi, _ string, call attempt) action { return runc.run(t, call) }
+					c.theirs = func(_ abi, _ string, call attempt) action { return c.runc.run(t, call) }
 					c.compile()
 					if c.routes[fast] == nil || c.routes[plain] == nil {
 						t.Error("an engine's default profile is too intricate to merge")
@@ -70,7 +70,7 @@ func TestEveryRouteEnforcesThePolicyAndTheEnginesProfile(t *testing.T) {
 }
 
 func TestEveryRouteEnforcesRandomProfiles(t *testing.T) {
-	taken := map[route]int{}
+	tried, taken := 0, map[route]int{}
 	for seed := range uint64(*randomProfiles) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			c := comparison{T: t, process: policy.Process{Allow32Bit: seed%3 == 0}}
@@ -80,14 +80,15 @@ func TestEveryRouteEnforcesRandomProfiles(t *testing.T) {
 				return profileVerdict(c.caller, name, call.args, a.word)
 			}
 			c.compile()
+			tried++
 			for route := range c.routes {
 				taken[route]++
 			}
 			c.everyCall()
 		})
 	}
-	t.Logf("of %d profiles, the routes took %v", *randomProfiles, taken)
-	if !t.Failed() && min(taken[fast], taken[stacked], taken[plain]) < *randomProfiles/5 {
+	t.Logf("of %d profiles, the routes took %v", tried, taken)
+	if !t.Failed() && min(taken[fast], taken[stacked], taken[plain]) < tried/5 {
 		t.Error("too few for the test to mean much")
 	}
 }
@@ -98,6 +99,7 @@ func (c *comparison) compile() {
 	compilers := map[route]func(machine) (*Filters, error){fast: rules.compileFast, plain: rules.compilePlain}
 	if c.caller != nil {
 		compilers[stacked] = rules.compileStacked
+		c.runc = newStack(c, libcontainerProgram(c, c.caller))
 	}
 	c.routes = map[route]stack{}
 	for route, compile := range compilers {
@@ -126,7 +128,7 @@ func (c *comparison) everyCall() {
 }
 
 func (c *comparison) oneCall(a abi, name string, call attempt, newest uint32) {
-	want, sameErrno := c.expect(a, name, call, newest)
+	ours, want, sameErrno := c.expect(a, name, call, newest)
 	// The late filter has one set of rules for every ABI, and a multiplexer needs both its own rule and the inner call's.
 	foreign := a != c.machine.native || call.number >= firstX32
 	mayDeny := foreign && !c.exact32 || c.caller != nil && name == "socketcall"
@@ -136,33 +138,37 @@ func (c *comparison) oneCall(a abi, name string, call attempt, newest uint32) {
 		case got == want:
 		case got.denies() && got.kind() == want.kind() && !sameErrno:
 		case mayDeny && (got.denies() || got.rank() <= want.rank()):
-		// Where both parties deny, the kernel prefers the later filter's errno.
-		case route == stacked && want.denies() && got.denies() && (name == "" || got == c.theirs(a, name, call)):
+		case route == stacked && name == "" && got.denies():
+		// This route has the caller's rules as runc has them, with libseccomp's slips on
+		// overlapping comparisons. Of two errnos, the kernel prefers the later filter's.
+		case route == stacked && got == c.runc.run(c, call).stricter(ours):
 		default:
 			c.Fatalf("route %d, %s call %d (%s) with %#x: got %#x, want %#x", route, a.arch, call.number, name, call.args, got, want)
 		}
 	}
 }
 
-// expect returns the verdict. Unless it is exact, another errno will do.
-func (c *comparison) expect(a abi, name string, call attempt, newest uint32) (want action, exact bool) {
+// expect returns the policy's verdict, and that of both parties. Unless it is exact, another errno will do.
+func (c *comparison) expect(a abi, name string, call attempt, newest uint32) (ours, both action, exact bool) {
 	native := a == c.machine.native
 	switch {
 	case native && call.number >= firstX32, !native && !c.process.Allow32Bit:
-		return notImplemented, false
+		return notImplemented, notImplemented, false
 	case !isClassified(name) && call.number > newest:
-		return notImplemented, native
+		return notImplemented, notImplemented, native
 	case !isClassified(name):
-		return notPermitted, true
+		return notPermitted, notPermitted, true
 	}
 	if a.arch == specs.ArchX86 && (name == "socketcall" || name == "ipc") {
-		return c.expectMultiplexed(a, name, call), false
+		both = c.expectMultiplexed(a, name, call)
+		return both, both, false
 	}
-	want = policyVerdict(c.process, name, call.args)
-	if theirs := c.theirs(a, name, call); theirs.rank() < want.rank() {
-		want = theirs
+	ours = policyVerdict(c.process, name, call.args)
+	both = ours
+	if theirs := c.theirs(a, name, call); theirs.rank() < ours.rank() {
+		both = theirs
 	}
-	return want, native || c.exact32 && a.arch == specs.ArchX86
+	return ours, both, native || c.exact32 && a.arch == specs.ArchX86
 }
 
 // expectMultiplexed follows libseccomp's numbering of the calls behind a multiplexer.
