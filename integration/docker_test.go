@@ -80,7 +80,7 @@ func TestDockerExitCodes(t *testing.T) {
 	d := rig.NewDocker(t)
 	d.Run("--cap-add", "SYS_ADMIN", rig.Busybox, "true").Exits(125).Says(`policy "default" refuses CAP_SYS_ADMIN: add it to process.capabilities`)
 	d.Run(rig.Busybox, "/etc/passwd").Exits(126)
-	d.Run(rig.Busybox, "/etc").Exits(126)
+	d.Run(rig.Busybox, "/etc").Fails("is a directory") // Only newer clients make this 126.
 	d.Run(rig.Busybox, "absent").Exits(127)
 	d.Run(rig.Busybox, "/absent").Exits(127)
 	d.Run("--memory", "16m", "--memory-swap", "16m", rig.Busybox, "dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1").Exits(137)
