@@ -1,9 +1,11 @@
 // Package bench times agentrun beside its peers, in the sealed world. Run it
 // with `sudo make bench`.
 //
-// Each benchmark function adds rows to one report, with [row.compare]. A figure
-// means something only as a ratio to a peer in the same run, and none of them
-// fails a benchmark.
+// Each benchmark function adds rows to one report, with [row.compare]. They run
+// in the order of their files, and the crowd comes last, as its teardown lingers.
+//
+// A figure means something only as a ratio to a peer in the same run, and none
+// of them fails a benchmark.
 package bench
 
 import (

@@ -34,6 +34,17 @@ func BenchmarkExec(b *testing.B) {
 	row{title: "exec /bin/true", unit: "ms", target: 0.40, rounds: 60}.compare(b, contenders...)
 }
 
+func BenchmarkRunWithGateAndOverlay(b *testing.B) {
+	const policy = "{version: 1, network: {allow: [example.test]}, filesystem: {overlay: [/workspace]}}"
+	workspace := rig.Tree(b, map[string]string{"README": "a project"})
+	var contenders []contender
+	for _, p := range []peer{runc(b), agentrun(b, rig.NewRuntime(b).WithPolicy(policy))} {
+		bundle := dockerBundle(b, "/bin/true").Bind(workspace, "/workspace")
+		contenders = append(contenders, timed(b, p.name, p.launch("run", bundle)))
+	}
+	row{title: "run, host-name allowlist and overlay", unit: "ms", target: 0.75, rounds: 60}.compare(b, contenders...)
+}
+
 func BenchmarkLaunchRate(b *testing.B) {
 	const atOnce, each = 8, 5
 	var contenders []contender
