@@ -85,6 +85,12 @@ func (credentialControl) prepare(l *launch) (err error) {
 	if l.grant, err = s.credentials().Acquire(request); err != nil {
 		return err
 	}
+	for name, value := range l.grant.Exposed {
+		// A copy of a value of several lines may lack the last line's end.
+		if err := s.recordExposed(name, []byte(strings.TrimSpace(value))); err != nil {
+			return err
+		}
+	}
 	return l.grant.Deliver(l.spec, s.record.Bundle)
 }
 

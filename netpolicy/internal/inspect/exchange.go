@@ -87,8 +87,13 @@ func (x *exchange) record() {
 }
 
 func (x *exchange) refuse(w http.ResponseWriter, refusal *denial) {
+	status := http.StatusForbidden
+	// Codex takes this status, unlike a 403, as its cue to use POST at once.
+	if x.wantsWebSocket() && slices.ContainsFunc(x.rules.inference, func(r *inferenceRule) bool { return r.serves(x.target, http.MethodPost, x.path) }) {
+		status, refusal.reason = http.StatusUpgradeRequired, "models can't be checked over a WebSocket; use POST"
+	}
 	x.event.Rule, x.event.Reason = refusal.rule, refusal.reason
-	x.answer(w, http.StatusForbidden, fmt.Sprintf("policy %q refuses %s %s://%s%s: %s (rule: %s)",
+	x.answer(w, status, fmt.Sprintf("policy %q refuses %s %s://%s%s: %s (rule: %s)",
 		x.rules.policyName, x.event.Method, x.target.scheme(), x.target.authority(), x.event.Path, refusal.reason, refusal.rule))
 }
 

@@ -60,6 +60,16 @@ func TestOnlyInferencePathsAreOpen(t *testing.T) {
 	}
 }
 
+func TestInferenceOverAWebSocketIsTurnedAway(t *testing.T) {
+	h := newHarness(t, inferencePolicy, nil)
+	for path, want := range map[string]int{"/api/v1/responses": 426, "/api/v1/realtime": 403} {
+		got := send(h.connectTLS("gpt.test"), "GET "+path+" HTTP/1.1\r\nHost: gpt.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", 1)
+		if len(got) != 1 || got[0] != want || len(h.seen()) > 0 {
+			t.Errorf("%s got %v, want %d", path, got, want)
+		}
+	}
+}
+
 func hostileBodies() []string {
 	return []string{
 		`{"model":"other"}`, `{}`, ``, `[{"model":"claude-a"}]`, `{"model":null}`, `{"model":["claude-a"]}`,
