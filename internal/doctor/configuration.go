@@ -32,7 +32,7 @@ func (h Host) policies() []Finding {
 
 func (h Host) engines() []Finding {
 	var findings []Finding
-	for _, engine := range h.Engines {
+	for _, engine := range setup.Engines(h.Rootless) {
 		if _, err := exec.LookPath(engine.Program); err != nil || h.Rootless && !engine.Rootless {
 			continue
 		}
@@ -50,7 +50,11 @@ func (h Host) engines() []Finding {
 
 func (h Host) engine(engine setup.Engine) Finding {
 	remedy := "run `agentrun setup " + engine.Name + " --write`"
-	plan, err := engine.Plan(h.Installation)
+	var plan *setup.Plan
+	installation, err := setup.NewInstallation(h.Policies, h.Flags)
+	if err == nil {
+		plan, err = engine.Plan(installation)
+	}
 	switch {
 	case err != nil:
 		return gap(engine.Name, err.Error(), "mend that, then "+remedy)

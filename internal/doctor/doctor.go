@@ -4,7 +4,6 @@ package doctor
 import (
 	"slices"
 
-	"github.com/agentrun/agentrun/internal/setup"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -34,9 +33,8 @@ type Host struct {
 	Rootless bool
 	Policies policy.Library
 	DataDir  string
-	// Engines are checked, where they are installed, against Installation.
-	Engines      []setup.Engine
-	Installation setup.Installation
+	// Flags are those that `setup` would give each engine's runtimes.
+	Flags []string
 }
 
 // Examine tries each feature, and leaves the host as it was.

@@ -41,6 +41,14 @@ func tryMountAPI(scratch string) error {
 }
 
 func tryFilter(string) error {
+	// The cookie is how containers that share a network find its rules.
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+	if err == nil {
+		_, err = unix.GetsockoptUint64(socket, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
+	}
+	if err != nil {
+		return fmt.Errorf("SO_NETNS_COOKIE: %w", err)
+	}
 	return commitRule(nftables.ChainTypeFilter, nftables.ChainPriorityFilter,
 		&expr.Ct{Register: 1, Key: expr.CtKeySTATE},
 		&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_ADMIN_PROHIBITED})

@@ -43,11 +43,11 @@ func trials() []trial {
 		},
 		{
 			name: "mounts", enables: "path and program rules", without: StatusFail, run: tryMountAPI,
-			remedy: "boot Linux 5.12 or later",
+			remedy: "boot Linux 5.14 or later",
 		},
 		{
 			name: "nftables", enables: "closed egress and address rules", without: StatusFail, run: tryFilter,
-			remedy: "load the kernel modules nf_tables, nft_ct and nft_reject_inet",
+			remedy: "boot Linux 5.14 or later, and load the modules nf_tables, nft_ct and nft_reject_inet",
 		},
 		{
 			name: "redirect", enables: "host names in network.allow", without: StatusGap, run: tryRedirect,

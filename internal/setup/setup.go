@@ -82,13 +82,10 @@ type Engine struct {
 
 // Engines returns those that can be set up. The configuration of a user
 // without root lies under that user's configuration folder.
-func Engines(rootless bool) ([]Engine, error) {
+func Engines(rootless bool) []Engine {
 	base, reloadDocker := "/etc", "systemctl reload docker"
 	if rootless {
-		var err error
-		if base, err = os.UserConfigDir(); err != nil {
-			return nil, err
-		}
+		base, _ = os.UserConfigDir() // Plan reports a path that isn't absolute.
 		reloadDocker = "systemctl --user reload docker"
 	}
 	return []Engine{
@@ -104,7 +101,7 @@ func Engines(rootless bool) ([]Engine, error) {
 			Name: "podman", Program: "podman", ConfigPath: filepath.Join(base, "containers/containers.conf.d/agentrun.conf"),
 			Rootless: true, merge: mergePodman,
 		},
-	}, nil
+	}
 }
 
 // Plan is what setting up an engine takes. Making one changes nothing.
@@ -130,6 +127,9 @@ func (e Engine) Plan(in Installation) (*Plan, error) {
 	}
 	if len(in.Flags) > 0 && !e.takesFlags {
 		return nil, fmt.Errorf("%s's configuration can't pass %s to a runtime: use the default folder, which may be a link", e.Name, in.Flags[0])
+	}
+	if !filepath.IsAbs(e.ConfigPath) {
+		return nil, fmt.Errorf("can't tell where %s is: set HOME or XDG_CONFIG_HOME", e.ConfigPath)
 	}
 	previous, err := os.ReadFile(e.ConfigPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -28,8 +28,7 @@ func read(t *testing.T, path string) string {
 // fixture returns an engine whose file has this content, or is absent if that is empty.
 func fixture(t *testing.T, name, config string) (Engine, Installation) {
 	t.Helper()
-	engines, err := Engines(false)
-	must(t, err)
+	engines := Engines(false)
 	engine := engines[slices.IndexFunc(engines, func(e Engine) bool { return e.Name == name })]
 	dir := t.TempDir()
 	engine.ConfigPath = filepath.Join(dir, "etc", "config")
