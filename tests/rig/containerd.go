@@ -34,19 +34,19 @@ func FetchCrictl() error {
 // the handlers that `agentrun setup containerd` gives it. Like a real one, it
 // has agentrun use the default folders.
 type Containerd struct {
-	Name string
+	Name, Program string
 	// Config is the daemon's file, and Socket its address.
 	Config, Socket string
 
-	program, template, subnet string
-	start                     func() error
-	daemon                    *daemon
+	template, subnet string
+	start            func() error
+	daemon           *daemon
 }
 
 var containerds = sync.OnceValue(func() [2]*Containerd {
 	both := [2]*Containerd{
-		{Name: "containerd1", program: "containerd", template: containerdConfigV2, subnet: "203.0.113.0/25"},
-		{Name: "containerd", program: CachePath("containerd-" + containerdVersion + "/containerd"), template: containerdConfigV3, subnet: "203.0.113.128/25"},
+		{Name: "containerd1", Program: "containerd", template: containerdConfigV2, subnet: "203.0.113.0/25"},
+		{Name: "containerd", Program: CachePath("containerd-" + containerdVersion + "/containerd"), template: containerdConfigV3, subnet: "203.0.113.128/25"},
 	}
 	for _, c := range both {
 		c.Config, c.Socket = "/etc/"+c.Name+"/config.toml", "/run/"+c.Name+"/containerd.sock"
@@ -64,7 +64,7 @@ func Containerd2(t testing.TB) *Containerd { t.Helper(); return containerds()[1]
 
 func (c *Containerd) ready(t testing.TB) *Containerd {
 	t.Helper()
-	Require(t, c.program, "ctr", "runc", "busybox", cniPlugins+"/bridge")
+	Require(t, c.Program, "ctr", "runc", "busybox", cniPlugins+"/bridge")
 	Must(t, c.start())
 	return c
 }
@@ -108,6 +108,7 @@ func (c *Containerd) firstStart() error {
 	err := errors.Join(
 		mountDisk("/var/lib/"+c.Name),
 		writeJSON("/etc/"+c.Name+"/cni/bridge.conflist", c.network()),
+		writeJSON(c.crictlConfig(), Object{"runtime-endpoint": "unix://" + c.Socket, "image-endpoint": "unix://" + c.Socket, "timeout": 120}),
 		replaceFile(c.Config, fmt.Sprintf(c.template, c.Name, pauseImage, cniPlugins)),
 	)
 	if err != nil {
@@ -129,6 +130,8 @@ func (c *Containerd) firstStart() error {
 	return c.Import(archive)
 }
 
+func (c *Containerd) crictlConfig() string { return "/etc/" + c.Name + "/crictl.yaml" }
+
 func (c *Containerd) network() map[string]any {
 	return map[string]any{"cniVersion": "0.4.0", "name": c.Name, "plugins": []map[string]any{{
 		"type": "bridge", "bridge": c.Name, "isDefaultGateway": true,
@@ -137,7 +140,7 @@ func (c *Containerd) network() map[string]any {
 }
 
 func (c *Containerd) launch() (err error) {
-	cmd := exec.Command(c.program, "--config", c.Config)
+	cmd := exec.Command(c.Program, "--config", c.Config)
 	// Each daemon must find the shim that was built with it.
 	cmd.Env = []string{"PATH=" + filepath.Dir(cmd.Path) + ":" + os.Getenv("PATH")}
 	c.daemon, err = startDaemon(cmd, func() bool {

@@ -52,9 +52,9 @@ func (p *Pod) WithHandler(name string) *Pod {
 // Crictl runs any crictl command line against the pod's daemon.
 func (p *Pod) Crictl(args ...string) Result {
 	p.t.Helper()
-	crictl, endpoint := CachePath("crictl-"+crictlVersion+"/crictl"), "unix://"+p.daemon.Socket
+	crictl := CachePath("crictl-" + crictlVersion + "/crictl")
 	Require(p.t, crictl)
-	return Do(p.t, crictl, append([]string{"--runtime-endpoint", endpoint, "--image-endpoint", endpoint, "--timeout", "2m"}, args...)...)
+	return Do(p.t, crictl, append([]string{"--config", p.daemon.crictlConfig()}, args...)...)
 }
 
 func (p *Pod) configPath() string { return filepath.Join(p.dir, "pod.json") }

@@ -32,7 +32,7 @@ var imageArchive = sync.OnceValues(func() (string, error) {
 	config := func(process map[string]any) map[string]any {
 		process["Env"] = []string{"PATH=/bin"}
 		return map[string]any{
-			"architecture": runtime.GOARCH, "os": "linux", "config": process,
+			"architecture": runtime.GOARCH, "os": "linux", "config": process, "history": []map[string]any{{"created_by": "tar"}},
 			"rootfs": map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
 		}
 	}

@@ -88,6 +88,8 @@ func (p *Podman) Command(args ...string) *exec.Cmd {
 			ours = append(ours, "--cgroup-parent", cgroupOf("podman"))
 		}
 		args = slices.Concat(args[:1], ours, args[1:])
+	} else if args[0] == "pod" && args[1] == "create" && !p.Rootless {
+		args = slices.Insert(slices.Clone(args), 2, "--cgroup-parent", cgroupOf("podman"))
 	}
 	cmd := exec.Command("podman", slices.Concat(p.flags, args)...)
 	if p.Rootless {

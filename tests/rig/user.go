@@ -18,10 +18,12 @@ const (
 	userName       = "tester"
 	userHome       = "/var/lib/" + userName
 	userRuntimeDir = "/run/user/61234"
-	subordinateIDs = userName + ":600000000:65536\n"
+	// FirstSubordinateID begins the user's 65536 subordinate user and group IDs.
+	FirstSubordinateID = 600_000_000
 )
 
 var addUser = sync.OnceValue(func() error {
+	subordinateIDs := fmt.Sprintf("%s:%d:65536\n", userName, FirstSubordinateID)
 	return errors.Join(
 		appendToFile("/etc/passwd", fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/sh\n", userName, UserID, userHome)),
 		appendToFile("/etc/group", fmt.Sprintf("%s:x:%d:\n", userName, UserID)),
