@@ -1,0 +1,14 @@
+# A pod with `runtimeClassName: agentrun` gets the default policy, or the
+# selectable one that its annotation io.agentrun.policy names.
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata:
+  name: agentrun
+handler: agentrun
+---
+# Each policy also has a handler that is pinned to it, which a pod can't override.
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata:
+  name: agentrun-strict
+handler: agentrun-strict
