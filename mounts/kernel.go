@@ -55,7 +55,8 @@ var kernelMasks = []struct{ path, reason string }{
 
 // noGroup is a gid that nobody has. hidepid exempts one group, which is
 // otherwise root's: the very group that "--user 1000" leaves a process in.
-const noGroup = "4294967294"
+// CRIU reads it as a signed number.
+const noGroup = "2147483646"
 
 // planFilesystem checks a mount that isn't a bind.
 func (p *planner) planFilesystem(mount *specs.Mount) error {
