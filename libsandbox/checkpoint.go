@@ -26,11 +26,14 @@ func (s *Sandbox) Checkpoint(options libcontainer.CriuOpts) error {
 	if err := s.checkCheckpoint(&options); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(options.ImagesDirectory, 0o700); err != nil {
-		return fmt.Errorf("make the checkpoint's folder: %w", err)
-	}
 	if err := checkParentImage(&options); err != nil {
 		return err
+	}
+	if err := requireCRIU(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(options.ImagesDirectory, 0o700); err != nil {
+		return fmt.Errorf("make the checkpoint's folder: %w", err)
 	}
 	// An earlier checkpoint's manifest must not vouch for these images.
 	if err := removeManifest(options.ImagesDirectory); err != nil {

@@ -18,11 +18,15 @@ import (
 // criuConfigAnnotation names a file of options, which override libcontainer's.
 const criuConfigAnnotation = "org.criu.config"
 
-// checkCRIU refuses what neither a checkpoint nor a restore may do.
-func (r *record) checkCRIU(annotations map[string]string, ownsNetwork bool, options *libcontainer.CriuOpts) error {
+func requireCRIU() error {
 	if _, err := exec.LookPath("criu"); err != nil {
 		return errors.New("checkpoints need CRIU, and there is no criu on the PATH: install the criu package")
 	}
+	return nil
+}
+
+// checkCRIU refuses what neither a checkpoint nor a restore may do.
+func (r *record) checkCRIU(annotations map[string]string, ownsNetwork bool, options *libcontainer.CriuOpts) error {
 	p := r.Policy
 	if !p.Hardened() {
 		return nil

@@ -26,6 +26,9 @@ func (r *Runtime) Restore(plan *Plan, attachment Attachment, options libcontaine
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := requireCRIU(); err != nil {
+		return nil, nil, err
+	}
 
 	plan = new(*plan)
 	plan.restoreImage, plan.Spec = options.ImagesDirectory, editableCopy(plan.Spec)

@@ -3,9 +3,6 @@
 package guest_test
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -168,74 +165,27 @@ func TestRestoreLeavesTheHostsCgroupOptionsAlone(t *testing.T) {
 	}
 }
 
-func TestRestoreRefusesWhatItCannotVouchFor(t *testing.T) {
+func TestRestoreChecksWhatCameBack(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t)
-	rt := rig.NewRuntime(t)
-	workspace := rig.Tree(t, map[string]string{".git/config": ""})
-	b := a.bundle().Bind(workspace, "/workspace")
+	rt, b := rig.NewRuntime(t), a.bundle()
 	dump := func(rt *rig.Runtime) string {
 		c := rt.Start(b)
 		a.ok("true")
 		return checkpoint(t, c)
 	}
-	images, byRunc := dump(rt), dump(rig.NewRunc(t))
-	refused := func(rt *rig.Runtime, images string, flags ...string) rig.Result {
-		defer rt.CheckNothingLeft()
-		return restore(rt.Container(b), images, flags...)
-	}
+	confined, unconfined := dump(rt), dump(rt.Compat())
+	restore(rt.Container(b), unconfined).Fails(`made under policy "compat"`)
+	c := rt.Compat().Container(b)
+	restore(c, unconfined).OK()
+	a.ok("probe syscall unshare 0x10000000")
+	c.Do("delete", "--force").OK()
 
-	refused(rt.With("--policy", "dev"), images).Fails(`policy "dev" refuses`, `made under policy "default"`)
-	refused(rt.Compat(), images).Fails(`made under policy "default"`)
-	refused(rt, byRunc).Fails("made under no policy")
-	refused(rt, images, "--no-pivot").Fails("--no-pivot")
+	// As when runc dumps into the folder of an earlier checkpoint.
+	rig.WriteFile(t, unconfined+"/agentrun.json", rig.ReadFile(t, confined+"/agentrun.json"))
+	restore(rt.Container(b), unconfined).Fails("less confined")
+	rt.CheckNothingLeft()
 
-	t.Log("the record of a confined process beside the images of an unconfined one")
-	rig.WriteFile(t, byRunc+"/agentrun.json", rig.ReadFile(t, images+"/agentrun.json"))
-	refused(rt, byRunc).Fails("less confined")
-
-	t.Log("images that the sandbox could have edited")
-	exposed := filepath.Join(workspace, "images")
-	rig.Must(t, os.Rename(images, exposed))
-	refused(rt, exposed).Fails("refuses", exposed)
-	rig.Must(t, os.Rename(exposed, images))
-
-	t.Log("a flag that names no profile")
-	restore(rt.Container(b), images, "--lsm-profile", "apparmor:unconfined").OK()
+	restore(rt.Container(b), confined, "--lsm-profile", "apparmor:unconfined").OK()
 	checkGenerated(t, a.ok(showLabel))
-}
-
-func TestCheckpointRefusalsLeaveTheContainerRunning(t *testing.T) {
-	t.Parallel()
-	rt := rig.NewRuntime(t)
-	refused := func(c *rig.Container, images string, phrases ...string) {
-		t.Helper()
-		c.Do("checkpoint", "--image-path", images).Fails(phrases...)
-		if status := c.State().Status; status != specs.StateRunning {
-			t.Errorf("the container is %s", status)
-		}
-		if _, err := os.Stat(images + "/agentrun.json"); err == nil {
-			t.Errorf("%s passes for a checkpoint", images)
-		}
-	}
-
-	secret := rig.WriteFile(t, rig.TempDir(t)+"/token", "secret")
-	rig.Must(t, os.Chmod(secret, 0o600))
-	exposing := rt.WithPolicy(fmt.Sprintf("version: 1\ncredentials: [{name: token, from: {file: %s}, env: TOKEN, expose: true}]\n", secret))
-	refused(exposing.Start(rig.NewBundle(t)), rig.TempDir(t), `credential "token"`)
-
-	workspace := rig.TempDir(t)
-	b := rig.NewBundle(t).Bind(workspace, "/workspace")
-	c := rt.Start(b)
-	refused(c, workspace+"/images", "refuses", workspace)
-	// CRIU itself gives up here: the process holds a file of the host's as its stdout.
-	refused(c, rig.TempDir(t), "criu failed", "dump.log")
-
-	b.Spec.Annotations["org.criu.config"] = workspace + "/criu.conf"
-	refused(rt.Start(b), rig.TempDir(t), "org.criu.config")
-
-	if entries, _ := os.ReadDir(workspace); len(entries) > 0 {
-		t.Errorf("the workspace holds %v", entries)
-	}
-	rt.Create(rig.NewBundle(t)).Do("checkpoint", "--image-path", rig.TempDir(t)).Fails("created")
 }

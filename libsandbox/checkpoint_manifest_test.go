@@ -1,0 +1,52 @@
+package libsandbox
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func imagesWithManifest(t *testing.T, text string) string {
+	t.Helper()
+	images := t.TempDir()
+	if err := os.WriteFile(filepath.Join(images, manifestFile), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return images
+}
+
+func TestAVersion1ManifestIsReadAndWrittenAlike(t *testing.T) {
+	fixture, err := os.ReadFile("testdata/checkpoint-v1/agentrun.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := builtIn(t, "default")
+	text := strings.Replace(strings.TrimSpace(string(fixture)), "DIGEST", p.Digest(), 1)
+	m, err := readManifest(imagesWithManifest(t, text), p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !m.Confinement.NoNewPrivileges() || m.Confinement.RootAttributes() != unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV {
+		t.Errorf("read %+v", m.Confinement)
+	}
+	if got := string(encode(t, m)); got != text {
+		t.Errorf("it is written as %s", got)
+	}
+}
+
+func TestAManifestThatCannotBeTrustedIsRefused(t *testing.T) {
+	p := builtIn(t, "default")
+	for text, want := range map[string]string{
+		`{"version":2,"policy":7}`:                    "from a newer agentrun",
+		`{"version":1,`:                               "is damaged",
+		`{"version":1,"policy":"default"}`:            `made under policy "default" with other rules`,
+		`{"version":1,"digest":"` + p.Digest() + `"}`: "records no confinement",
+	} {
+		if _, err := readManifest(imagesWithManifest(t, text), p); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", text, err, want)
+		}
+	}
+}
