@@ -112,6 +112,9 @@ func (s *Sandbox) dump(options *libcontainer.CriuOpts) (err error) {
 	if described.Confinement, err = s.readConfinement(); err != nil {
 		return err
 	}
+	if err := described.Confinement.CheckStoppable(); err != nil {
+		return s.Policy().Refuse("a checkpoint", err.Error()+", so it could run before its restore was checked")
+	}
 	// Both come first: with lazy pages, the restore begins before the dump ends.
 	if err := described.write(images); err != nil {
 		return err

@@ -124,6 +124,9 @@ func (r *restoration) sealAndContinue() error {
 	if _, err := s.freeze(); err != nil {
 		return err
 	}
+	if err := r.inNamespace("mnt", r.before.RestrictMounts); err != nil {
+		return fmt.Errorf("restrict the restored mounts: %w", err)
+	}
 	now, err := s.readConfinement()
 	if err != nil {
 		return err

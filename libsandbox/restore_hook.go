@@ -82,9 +82,8 @@ func raiseLoopback() error {
 }
 
 // restrictRoot makes up for CRIU 3.17, which gives the root, and binds from it,
-// the flags of the mount that it is handed and not those that it dumped. The
-// check after the restore would be too late to mend that: a timer that sends
-// SIGCONT can wake a stopped process.
+// the flags of the mount that it is handed and not those that it dumped. This is
+// mended early since every sandbox has a root, and a stop is only a signal.
 func (r *restoration) restrictRoot() error {
 	attributes := r.before.RootAttributes()
 	// libcontainer binds the rootfs here for CRIU.

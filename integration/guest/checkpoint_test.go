@@ -28,7 +28,8 @@ func TestRestoreKeepsMemoryAndConfinement(t *testing.T) {
 	forEachDriver(t, func(t *testing.T, d driver) {
 		a := newAgent(t)
 		workspace := rig.Tree(t, map[string]string{".git/config": "", ".ssh/key": "secret", ".env": "secret"})
-		b := d.place(a.bundle().Bind(workspace, "/workspace"))
+		data := rig.TempDir(t)
+		b := d.place(a.bundle().Bind(workspace, "/workspace").Bind(data, "/once", "ro").Bind(data, "/twice", "ro"))
 		c := d.WithPolicy(ceilings + `
 filesystem: {read_write: [/workspace, /control], tmpfs: [/tmp], masked: [/workspace/.env]}
 process: {allow_exec: [/bin, /usr/bin]}
@@ -48,6 +49,7 @@ process: {allow_exec: [/bin, /usr/bin]}
 		a.fails("probe syscall unshare 0x10000000", "EPERM")
 		a.fails(openMemory, "Permission denied")
 		a.fails("touch /file", "Read-only file system")
+		a.fails("touch /once/file || touch /twice/file", "Read-only file system")
 		a.fails("touch /workspace/.git/config", "Read-only file system")
 		a.fails("mv /workspace/.git /workspace/moved", "busy")
 		a.fails("cp /bin/busybox /workspace/true && /workspace/true", "Permission denied")

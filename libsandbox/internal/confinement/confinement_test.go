@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -87,5 +88,24 @@ func TestAStatusWithoutAFieldIsAnError(t *testing.T) {
 	_, err := parseStatus("Pid:\t7\nNSpid:\t7\t1\nNoNewPrivs:\t1\nCapPrm:\t00\nCapBnd:\t00\n")
 	if err == nil || !strings.Contains(err.Error(), "Seccomp_filters") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestATimerThatSendsSIGCONTIsNoticed(t *testing.T) {
+	if _, err := os.Stat("/proc/self/timers"); err != nil {
+		t.Skip("this kernel has no checkpoint support")
+	}
+	record := &Record{Threads: []Thread{{ID: 1, hostID: os.Getpid(), leader: true}}}
+	for _, signal := range []unix.Signal{unix.SIGALRM, unix.SIGCONT} {
+		event := [16]int32{2: int32(signal)} // A sigevent, with SIGEV_SIGNAL.
+		var timer int32
+		if _, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer))); errno != 0 {
+			t.Fatal(errno)
+		}
+		err := record.CheckStoppable()
+		_, _, _ = unix.Syscall(unix.SYS_TIMER_DELETE, uintptr(timer), 0, 0)
+		if (err != nil) != (signal == unix.SIGCONT) {
+			t.Errorf("with a timer for %v: %v", signal, err)
+		}
 	}
 }

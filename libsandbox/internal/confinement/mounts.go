@@ -35,16 +35,48 @@ func attribute(option string) uint64 {
 	return 0
 }
 
-// RootAttributes returns the restrictions of the root mount, for mount_setattr.
-func (r *Record) RootAttributes() (attributes uint64) {
-	for _, mount := range r.Mounts {
-		if mount.Point == strconv.Quote("/") {
-			for _, option := range mount.Restrictions {
-				attributes |= attribute(option)
-			}
-		}
+func (m Mount) attributes() (attributes uint64) {
+	for _, option := range m.Restrictions {
+		attributes |= attribute(option)
 	}
 	return attributes
+}
+
+// RootAttributes returns the restrictions of the root mount, for mount_setattr.
+func (r *Record) RootAttributes() uint64 {
+	for _, mount := range r.Mounts {
+		if mount.Point == strconv.Quote("/") {
+			return mount.attributes()
+		}
+	}
+	return 0
+}
+
+// RestrictMounts gives each mount in the calling thread's namespace its recorded
+// restrictions. CRIU skips those of a second bind mount of the same files. A
+// mount that is missing is left for [Record.Keeps] to report.
+func (r *Record) RestrictMounts() error {
+	root, err := os.OpenFile("/", unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, mount := range r.Mounts {
+		point, err := strconv.Unquote(mount.Point)
+		if err != nil {
+			return fmt.Errorf("%s: %w", mount.Point, err)
+		}
+		err = withPoint(root, point, func(fd int, stat *unix.Statx_t) error {
+			if stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+				return nil
+			}
+			return unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: mount.attributes()})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readMounts(pid int) ([]Mount, error) {
@@ -65,33 +97,42 @@ func readMounts(pid int) ([]Mount, error) {
 
 	var mounts []Mount
 	for _, entry := range entries {
-		reachable, err := isReachable(root, entry)
+		err := withPoint(root, entry.Mountpoint, func(_ int, stat *unix.Statx_t) error {
+			// The table also lists mounts that others cover, in an order that
+			// a restore doesn't preserve.
+			if stat.Mnt_id == uint64(entry.ID) {
+				mounts = append(mounts, Mount{Point: strconv.Quote(entry.Mountpoint), Restrictions: restrictions(entry)})
+			}
+			return nil
+		})
 		if err != nil {
-			return nil, fmt.Errorf("%q: %w", entry.Mountpoint, err)
-		}
-		if reachable {
-			mounts = append(mounts, Mount{Point: strconv.Quote(entry.Mountpoint), Restrictions: restrictions(entry)})
+			return nil, err
 		}
 	}
 	return mounts, nil
 }
 
-// isReachable reports whether a mount's path leads to it. The table also lists
-// mounts that others cover, in an order that a restore doesn't preserve.
-func isReachable(root *os.File, entry *mountinfo.Info) (bool, error) {
-	fd, err := unix.Openat2(int(root.Fd()), "."+entry.Mountpoint, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_CLOEXEC,
+// withPoint lends out a handle to what a path leads to without following a
+// symlink. It does nothing if the path leads nowhere.
+func withPoint(root *os.File, point string, use func(fd int, stat *unix.Statx_t) error) error {
+	fd, err := unix.Openat2(int(root.Fd()), "."+point, &unix.OpenHow{
+		Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
 		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
 	})
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+		return nil
 	}
-	defer unix.Close(fd)
-	var stat unix.Statx_t
-	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID, &stat)
-	return stat.Mnt_id == uint64(entry.ID), err
+	if err == nil {
+		defer unix.Close(fd)
+		var stat unix.Statx_t
+		if err = unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID, &stat); err == nil {
+			err = use(fd, &stat)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the mount on %q: %w", point, err)
+	}
+	return nil
 }
 
 func restrictions(entry *mountinfo.Info) []string {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Thread is what confines one thread. Threads of one process can differ.
@@ -97,6 +99,25 @@ func (r *Record) CheckProfile(name string) error {
 		}
 		if !strings.HasPrefix(string(label), name+" (") {
 			return fmt.Errorf("thread %d has the AppArmor label %q, not %q", thread.ID, strings.TrimSpace(string(label)), name)
+		}
+	}
+	return nil
+}
+
+// CheckStoppable returns an error if a process has a timer that sends SIGCONT,
+// which would wake it while a restore still needs it stopped. Like
+// [Record.CheckProfile], it looks at the live processes.
+func (r *Record) CheckStoppable() error {
+	for _, thread := range r.Threads {
+		if !thread.leader {
+			continue
+		}
+		timers, err := os.ReadFile(fmt.Sprintf("/proc/%d/timers", thread.hostID))
+		if err != nil {
+			return err
+		}
+		if strings.Contains(string(timers), fmt.Sprintf("signal: %d/", unix.SIGCONT)) {
+			return fmt.Errorf("process %d has a timer that sends SIGCONT", thread.ID)
 		}
 	}
 	return nil
