@@ -45,6 +45,8 @@ func TestCheckpointRefusalsLeaveTheContainerRunning(t *testing.T) {
 	refused(exposed, `exposed credential "token"`)
 	refused(exposed, `exposed credential "token"`, "--pre-dump")
 
+	refused(rt.WithPolicy("version: 1\nfilesystem: {overlay: [/workspace]}\nsession: {keep: never}\n").Start(b), "session.keep")
+
 	hostNetwork := rt.WithPolicy("version: 1\nprocess: {host_namespaces: [network]}\nnetwork: {mode: open}\n")
 	refused(hostNetwork.Start(rig.NewBundle(t).ShareHost(specs.NetworkNamespace)), "the host's network namespace", "--tcp-established")
 

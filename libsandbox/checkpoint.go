@@ -69,6 +69,9 @@ func (s *Sandbox) checkCheckpoint(options *libcontainer.CriuOpts) error {
 				"use inject instead of expose")
 		}
 	}
+	if err := s.checkSessionCheckpoint(); err != nil {
+		return err
+	}
 	config := s.container.Config()
 	_, annotations := utils.Annotations(config.Labels)
 	return s.record.checkCRIU(annotations, config.Namespaces.Contains(configs.NEWNET), options)
@@ -116,6 +119,9 @@ func (s *Sandbox) dump(options *libcontainer.CriuOpts) (err error) {
 		return s.Policy().Refuse("a checkpoint", err.Error()+", so it could run before its restore was checked")
 	}
 	// Both come first: with lazy pages, the restore begins before the dump ends.
+	if err := s.checkpointSession(images); err != nil {
+		return err
+	}
 	if err := described.write(images); err != nil {
 		return err
 	}
