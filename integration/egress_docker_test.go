@@ -67,7 +67,9 @@ func TestEgressUnderDockerReachesAllowedNamesAndSiblings(t *testing.T) {
 
 	for _, name := range []string{"bridge", network} {
 		id := sealed.Start("--network", name, rig.Busybox, "sleep", "3600")
-		dial := func(host string) rig.Result { return docker.Do("exec", id, "probe", "dial", "tcp", host+":7", "\x01hi") }
+		dial := func(host string) rig.Result {
+			return docker.Do("exec", id, "probe", "dial", "tcp", host+":7", "\x01hi")
+		}
 		dial(lab.Name("alias")).Prints("\x01hi")
 		dial(lab.Name("absent")).Fails("no such host")
 		dial(denied.Name).Fails("no such host")

@@ -160,3 +160,14 @@ func TestEgressStaysClosedWhenTheGateDiesUntilAnUpdate(t *testing.T) {
 		})
 	}
 }
+
+func TestEgressGateRefusesConnectionsOverItsLimitAndRecovers(t *testing.T) {
+	lab := newEgressLab(t)
+	host := lab.echoHost("echo", 7)
+	bundle := lab.connected()
+	bundle.Spec.Process.Rlimits = nil
+	c := lab.runtime.WithPolicy(networkPolicy(allowing(host.Name + ":7"))).Start(bundle)
+	c.Exec("probe", "crowd", "5000", host.Name+":7").Fails("after 4096 connections")
+	lab.awaitRecord(c, "fail connect  default.limits")
+	rig.Eventually(t, "room for a connection", func() bool { return tryEcho(c, "tcp", host.Name, 7).Code == 0 })
+}

@@ -30,7 +30,7 @@ func Suggest(base *policy.Policy, records []audit.Record) (*policy.Policy, []aud
 		case record.Decision != audit.Allow || !learned:
 		case record.Event == audit.DNS:
 			lookedUp[record.Host] = true
-		default:
+		case record.Port != 0: // An entry with no port would allow them all.
 			connected[record.Destination()] = true
 		}
 	}

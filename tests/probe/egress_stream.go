@@ -64,11 +64,7 @@ func hold(args []string) error {
 		return err
 	}
 	defer conn.Close()
-	greeting := []byte{0}
-	if _, err := conn.Write(greeting); err != nil {
-		return err
-	}
-	if _, err := conn.Read(greeting); err != nil {
+	if err := exchange(conn); err != nil {
 		return err
 	}
 	fmt.Println("open")
