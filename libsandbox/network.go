@@ -1,7 +1,6 @@
 package libsandbox
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -50,12 +49,10 @@ func (l *launch) networkMember() netpolicy.Container {
 }
 
 func (l *launch) auditOrigin() audit.Origin {
-	origin := audit.Origin{Container: l.sandbox.id}
-	unnamed := origin.Container
+	origin := audit.Origin{Container: l.sandbox.id, Session: l.sandbox.sessionName()}
 	if pod := l.plan.pod; pod != nil {
-		origin.Pod, unnamed = pod.Namespace+"/"+pod.Name, cmp.Or(pod.UID, unnamed)
+		origin.Pod = pod.Namespace + "/" + pod.Name
 	}
-	origin.Session = cmp.Or(l.plan.request.Session, l.spec.Annotations["io.agentrun.session"], unnamed)
 	return origin
 }
 

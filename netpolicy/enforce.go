@@ -46,7 +46,7 @@ func (s *Seal) enforce(f *folder, r *record, namespace *netns.Handle, why occasi
 }
 
 func (r *record) order() supervisor.Order {
-	order := supervisor.Order{Policy: r.Policy}
+	order := supervisor.NewOrder(r.Policy)
 	for _, m := range r.Members {
 		order.Containers = append(order.Containers, m.Init)
 		if _, err := os.Stat(m.ResolvConf); err == nil && order.ResolvConf == "" {

@@ -22,9 +22,9 @@ const firstGatePort = 61953
 // Gate is where the gate listens, on the namespace's loopback addresses.
 type Gate struct {
 	// Port is for TCP and UDP.
-	Port uint16
+	Port uint16 `json:"port"`
 	// IPv6 says that synthetic IPv6 addresses are routed to it.
-	IPv6 bool
+	IPv6 bool `json:"ipv6"`
 }
 
 // OpenGate routes the synthetic addresses and returns the gate's sockets, a TCP

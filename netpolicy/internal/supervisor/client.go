@@ -23,7 +23,6 @@ import (
 	"github.com/agentrun/agentrun/netpolicy/internal/confine"
 	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
 	"github.com/agentrun/agentrun/netpolicy/internal/wire"
-	"github.com/agentrun/agentrun/policy"
 )
 
 // Role names the supervisor's process.
@@ -44,28 +43,6 @@ const (
 
 // ErrNotRunning means that no supervisor took an order.
 var ErrNotRunning = errors.New("the gate is not running")
-
-// Order is all that a supervisor should be doing. Each replaces the last.
-type Order struct {
-	// Policy is nil in an order to stop.
-	Policy *policy.Policy
-	// Containers are their init processes. With none left, the gate ends.
-	Containers []Process
-	// ResolvConf is the engine's file, if there is one.
-	ResolvConf string
-	// Setup is only in the first order.
-	Setup *Setup
-}
-
-// Setup is what doesn't change in a gate's life.
-type Setup struct {
-	Folder  string
-	DataDir string
-	Origin  audit.Origin
-	// Secrets and Counts are the inspector's files, if it has any.
-	Secrets, Counts string
-	Gate            firewall.Gate
-}
 
 // Starting is a supervisor that has had no order. It ends if its parent does.
 type Starting struct {

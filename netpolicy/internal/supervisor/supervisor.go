@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"encoding/json"
 	"errors"
 	"net"
 	"os"
@@ -172,14 +173,14 @@ func (s *supervisor) supervise(listener *net.UnixListener, stop <-chan os.Signal
 func (s *supervisor) answer(caller *wire.Conn) {
 	defer caller.Close()
 	_ = caller.SetDeadline(time.Now().Add(answerTimeout))
-	var order Order
-	if _, err := caller.Receive(&order); err != nil {
+	var message json.RawMessage
+	if _, err := caller.Receive(&message); err != nil {
 		return
 	}
-	var err error
-	if order.Policy == nil {
+	order, err := parseOrder(message)
+	if err == nil && order.Policy == nil {
 		s.running = nil
-	} else {
+	} else if err == nil {
 		err = s.obey(order)
 	}
 	_ = caller.Answer(s.Gate, nil, err) // A caller that has gone will try again.

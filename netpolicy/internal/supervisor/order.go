@@ -1,0 +1,47 @@
+package supervisor
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
+	"github.com/agentrun/agentrun/policy"
+)
+
+// orderVersion matters after an upgrade, when a new runtime instructs an old supervisor.
+const orderVersion = 1
+
+// Order is all that a supervisor should be doing. Each replaces the last.
+type Order struct {
+	Version int `json:"version"`
+	// Policy is nil in an order to stop, which every version obeys.
+	Policy *policy.Policy `json:"policy,omitempty"`
+	// Containers are their init processes. With none left, the gate ends.
+	Containers []Process `json:"containers,omitempty"`
+	// ResolvConf is the engine's file, if there is one.
+	ResolvConf string `json:"resolv_conf,omitempty"`
+	// Setup is only in the first order, which comes from the same binary.
+	Setup *Setup `json:"setup,omitempty"`
+}
+
+// Setup is what doesn't change in a gate's life.
+type Setup struct {
+	Folder  string
+	DataDir string
+	Origin  audit.Origin
+	// Secrets and Counts are the inspector's files, if it has any.
+	Secrets, Counts string
+	Gate            firewall.Gate
+}
+
+// NewOrder returns an order to enforce a policy.
+func NewOrder(p *policy.Policy) Order { return Order{Version: orderVersion, Policy: p} }
+
+func parseOrder(message json.RawMessage) (order Order, err error) {
+	err = json.Unmarshal(message, &order)
+	if order.Version > orderVersion && (err != nil || order.Policy != nil) {
+		return Order{}, fmt.Errorf("the running gate is from an older agentrun, which reads orders up to format %d, not %d: restart the container", orderVersion, order.Version)
+	}
+	return order, err
+}

@@ -1,0 +1,29 @@
+package supervisor
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestAVersion1OrderIsRead(t *testing.T) {
+	message, err := os.ReadFile("testdata/order-v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	order, err := parseOrder(message)
+	if err != nil || order.Policy.Network.Allow[0].Host != "example.com" || order.Containers[0] != (Process{41, 42}) || order.ResolvConf != "/run/pod/resolv.conf" {
+		t.Errorf("got %+v, %v", order, err)
+	}
+}
+
+func TestANewerOrderIsRefusedUnlessItSaysStop(t *testing.T) {
+	for _, message := range []string{`{"version":2,"policy":{}}`, `{"policy":[],"version":2}`} {
+		if _, err := parseOrder([]byte(message)); err == nil || !strings.Contains(err.Error(), "older agentrun") {
+			t.Errorf("%s: got %v", message, err)
+		}
+	}
+	if order, err := parseOrder([]byte(`{"version":2}`)); err != nil || order.Policy != nil {
+		t.Errorf("got %+v, %v", order, err)
+	}
+}
