@@ -104,6 +104,15 @@ func TestCredentialsStayInMemoryWhereRunIsOnADisk(t *testing.T) {
 	}
 }
 
+func TestTheFileOfAnInjectedCredentialCannotBeMountedEvenReadOnly(t *testing.T) {
+	t.Parallel()
+	tokens := newTokenService(t)
+	rt := rig.NewRuntime(t).WithPolicy(fmt.Sprintf("version: 1\ncredentials: [{name: api, from: {file: %s}, inject: {hosts: [api.test]}}]", tokens.file()))
+	for _, source := range []string{tokens.dir, tokens.file()} {
+		rt.Run(rig.NewBundle(t, "true").Bind(source, "/keys", "ro")).Fails(`the mount at /keys, which holds the file of credential "api"`)
+	}
+}
+
 func TestApplyHoldsBackAFileWithAnExposedCredential(t *testing.T) {
 	t.Parallel()
 	tokens, workspace := newTokenService(t), rig.TempDir(t)

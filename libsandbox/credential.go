@@ -65,6 +65,9 @@ func (credentialControl) prepare(l *launch) (err error) {
 	if !credential.Needed(s.Policy()) {
 		return nil
 	}
+	if err := s.refuseReadableKeys(); err != nil {
+		return err
+	}
 	state := credentialState{Holder: rand.Text()}
 	if state.Counts, err = s.makeRequestCounts(l.auditOrigin().Session); err != nil {
 		return fmt.Errorf("make the file that counts inference requests: %w", err)
@@ -133,6 +136,25 @@ func (s *Sandbox) withCredentials(use func(credentialState) error) error {
 		return err
 	}
 	return use(state)
+}
+
+// refuseReadableKeys refuses a mount of a file that the gate is to keep from
+// the sandbox. The path rules look only for mounts that could change it.
+func (s *Sandbox) refuseReadableKeys() error {
+	for _, c := range s.Policy().Credentials {
+		if c.Expose || c.From.File == "" {
+			continue
+		}
+		// A file that is missing is reported when it is read.
+		file, _ := filepath.EvalSymlinks(c.From.File)
+		for _, bind := range s.record.Binds {
+			if file == bind.Source || strings.HasPrefix(file, bind.Source+"/") {
+				return s.Policy().Refuse(fmt.Sprintf("the mount at %s, which holds the file of credential %q", bind.Destination, c.Name),
+					"move the file, or set expose: true if the sandbox may read it")
+			}
+		}
+	}
+	return nil
 }
 
 // makeRequestCounts names the file for the session, which is what a restarted
