@@ -114,10 +114,10 @@ func (s *Store) readyToApply(session *store.Session, options ApplyOptions) error
 }
 
 func checkUnused(session *store.Session, options ApplyOptions) error {
+	if options.CheckUnused == nil {
+		return nil
+	}
 	for _, tree := range session.Trees {
-		if options.CheckUnused == nil {
-			break
-		}
 		if err := options.CheckUnused(tree.Base); err != nil {
 			return err
 		}
@@ -172,7 +172,7 @@ func (s *Store) run(session *store.Session, plans []*apply.Plan) error {
 			return fmt.Errorf("%w; each file is old or new, and applying again will finish", err)
 		}
 	}
-	return s.noteAncestors(session, false)
+	return s.noteAncestors(session, review.Tree.NoteApplied)
 }
 
 func reportOn(session *store.Session, plans []*apply.Plan) *Report {

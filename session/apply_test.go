@@ -32,6 +32,14 @@ func TestApplyHoldsBackWhatTheHostWouldRun(t *testing.T) {
 	w.equal("state", w.states()["s"], session.StateClean)
 }
 
+func TestApplyHoldsBackWhatTheHostsProtectedFilesLeadTo(t *testing.T) {
+	w := newWorkshop(t, `git init -q; git config core.hooksPath hooks; mkdir scripts; touch scripts/env
+		ln -s ../../scripts/check .git/hooks/pre-commit; ln -s "$PWD/hop" .envrc; ln -s scripts/env hop; ln -s ../outside .idea`)
+	w.agent("s", "mkdir hooks; echo x | tee scripts/check scripts/env scripts/other hooks/pre-push; ln -sf scripts/other hop")
+	w.equal("held", noticed(w.apply("s", session.ApplyOptions{}).Held), []string{"hooks/pre-push", "hop", "scripts/check", "scripts/env"})
+	w.equal("the host", w.host("cat scripts/*"), "x\n")
+}
+
 func TestApplyDropsPrivilegeAndGivesTheDirectorysOwner(t *testing.T) {
 	w := newWorkshop(t, "chown 1234:5678 .")
 	mount, release := w.attach(w.request("s"))
@@ -162,9 +170,9 @@ func TestApplyOnAFullDiskLeavesFilesWholeAndFinishesLater(t *testing.T) {
 }
 
 func TestApplyWarnsAboutNewSecrets(t *testing.T) {
-	w := newWorkshop(t, "echo AKIA$(printf %016d 1) >known")
-	w.agent("s", "echo more >>known; echo key=AKIA$(printf %016d 2) >leak; echo plain >plain")
-	w.equal("warnings", noticed(w.apply("s", session.ApplyOptions{}).Warnings), []string{"leak"})
+	w := newWorkshop(t, gitBase+"; echo AKIA$(printf %016d 1) >known")
+	w.agent("s", "echo more >>known; echo key=AKIA$(printf %016d 2) >leak; echo plain | tee plain .env; git add leak; git commit -qm x")
+	w.equal("warnings", noticed(w.apply("s", session.ApplyOptions{}).Warnings), []string{".env", "leak", ".git"})
 }
 
 func TestAnExposedCredentialNeverReachesTheHost(t *testing.T) {

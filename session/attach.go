@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
-	"github.com/agentrun/agentrun/session/internal/layer"
-	"github.com/agentrun/agentrun/session/internal/secret"
+	"golang.org/x/sys/unix"
+
 	"github.com/agentrun/agentrun/session/internal/store"
 )
 
@@ -68,11 +69,16 @@ func (s *Store) Attach(request Request) (*Attachment, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Files' times come from the kernel's coarse clock, which lags the fine one.
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
+		return nil, err
+	}
 	attachment := &Attachment{store: s, name: request.Name, hold: store.Hold{
 		Root: request.Container.Root, ID: request.Container.ID, Process: self,
-		Writer: len(request.Directories) > 0, MountPoints: request.MountPoints,
+		Writer: len(request.Directories) > 0, MountPoints: request.MountPoints, Since: time.Unix(now.Unix()).UTC(),
 	}}
-	for {
+	for attempt := 0; ; attempt++ {
 		err := s.change(request.Name, func(session *store.Session) error { return attachment.join(session, request) })
 		if errors.Is(err, ErrNotFound) && !request.Resume {
 			err = attachment.create(request)
@@ -81,7 +87,7 @@ func (s *Store) Attach(request Request) (*Attachment, error) {
 			return nil, fmt.Errorf("there is no session %q to resume", request.Name)
 		}
 		// Another container may have created it in between.
-		if !errors.Is(err, store.ErrExists) {
+		if !errors.Is(err, store.ErrExists) || attempt == 10 {
 			return attachment, err
 		}
 	}
@@ -135,51 +141,6 @@ func (a *Attachment) join(session *store.Session, request Request) error {
 	return a.start(session, request)
 }
 
-// admit decides whether a request may continue a session.
-func admit(session *store.Session, request Request) error {
-	if !request.Resume && session.Run.Owner != request.owner() {
-		return fmt.Errorf("session %q exists: continue it with --resume (the annotation io.agentrun.resume=true), or choose another name", session.Name)
-	}
-	if session.Namespace != request.Namespace {
-		return fmt.Errorf("session %q was not made in this container's Kubernetes namespace", session.Name)
-	}
-	if session.Marks != layer.LocalMarks() {
-		return fmt.Errorf("session %q can't move between rootless and rootful use", session.Name)
-	}
-	for _, directory := range request.Directories {
-		if len(session.Trees) > 0 && treeFor(session, directory) < 0 {
-			return fmt.Errorf("session %q was made over other host directories: it has %s", session.Name, describeTrees(session))
-		}
-	}
-	return nil
-}
-
-func treeFor(session *store.Session, directory Directory) int {
-	return slices.IndexFunc(session.Trees, func(tree store.Tree) bool {
-		return tree.Path == directory.Path && tree.Base == directory.Base && (tree.Copy != "") == directory.Copy
-	})
-}
-
-func describeTrees(session *store.Session) string {
-	var description []byte
-	for _, directory := range directoriesOf(session) {
-		kind := "an overlay"
-		if directory.Copy {
-			kind = "a copy"
-		}
-		description = fmt.Appendf(description, ", %s of %s at %s", kind, directory.Base, directory.Path)
-	}
-	return string(description[len(", "):])
-}
-
-func directoriesOf(session *store.Session) []Directory {
-	directories := []Directory{}
-	for _, tree := range session.Trees {
-		directories = append(directories, Directory{Path: tree.Path, Base: tree.Base, Copy: tree.Copy != ""})
-	}
-	return directories
-}
-
 // start begins a run of a session that isn't mounted.
 func (a *Attachment) start(session *store.Session, request Request) (err error) {
 	if len(session.Trees) == 0 {
@@ -229,20 +190,4 @@ func (a *Attachment) Started(pid int, mountPoints []string) (err error) {
 	}
 	a.hold.MountPoints = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.hold.MountPoints, mountPoints))))
 	return a.store.change(a.name, func(session *store.Session) error { return session.PutHold(a.hold) })
-}
-
-// RecordExposed makes [Store.Apply] hold back files that contain a
-// credential. It stores a salted hash, not the value.
-func (s *Store) RecordExposed(name, credential string, value []byte) error {
-	fingerprint := secret.NewFingerprint(credential, value)
-	if !fingerprint.Valid() {
-		return fmt.Errorf("credential %q is empty, or too long to look for", credential)
-	}
-	return s.change(name, func(session *store.Session) error {
-		if slices.ContainsFunc(session.Exposed, func(known secret.Fingerprint) bool { return known.Is(value) }) {
-			return nil
-		}
-		session.Exposed = append(session.Exposed, fingerprint)
-		return session.Save()
-	})
 }

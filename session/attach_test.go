@@ -46,13 +46,15 @@ func TestASessionThatChangedNothingIsNotKept(t *testing.T) {
 
 func TestMountPointsAreNotTheAgentsWork(t *testing.T) {
 	w := newWorkshop(t, "")
+	w.agent("s", "mkdir earlier")
+	w.host("true")
 	request := w.request("s")
-	request.MountPoints = []string{"/workspace/a/point", "/workspace/b/point"}
+	request.MountPoints = []string{"/workspace/a/point", "/workspace/b/point", "/workspace/earlier"}
 	mount, release := w.attach(request)
 	w.shell(mount, "mkdir -p a/point b/point; touch a/work")
 	release()
 	w.apply("s", session.ApplyOptions{})
-	w.equal("the host", w.host("find . | sort"), ".\n./a\n./a/work\n")
+	w.equal("the host", w.host("find . | sort"), ".\n./a\n./a/work\n./earlier\n")
 }
 
 func TestDiscardDestroysOnlyWhatItsRunWrote(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,8 +18,9 @@ import (
 
 // mountPoints holds the paths in a tree at which the runtime mounted something,
 // and the directories above them. Those that it had to create are in the upper
-// layer, but aren't the agent's work.
-type mountPoints map[string]bool
+// layer, but aren't the agent's work. Each maps to the earliest time at which
+// it can have been made.
+type mountPoints map[string]time.Time
 
 func mountPointsIn(treePath string, holds []store.Hold) mountPoints {
 	points := mountPoints{}
@@ -28,7 +30,9 @@ func mountPointsIn(treePath string, holds []store.Hold) mountPoints {
 				continue
 			}
 			for name := strings.TrimPrefix(point[len(treePath):], "/"); name != "" && name != "."; name = path.Dir(name) {
-				points[name] = true
+				if since, known := points[name]; !known || hold.Since.Before(since) {
+					points[name] = hold.Since
+				}
 			}
 		}
 	}
@@ -38,7 +42,8 @@ func mountPointsIn(treePath string, holds []store.Hold) mountPoints {
 // made reports whether the runtime may have made a file. A directory is the
 // agent's all the same if the agent put something in it.
 func (m mountPoints) made(pair layer.Pair) bool {
-	return m[pair.Path] && pair.Old == nil && (pair.New.IsDir() || pair.New.IsRegular() && pair.New.Size == 0)
+	since, known := m[pair.Path]
+	return known && pair.Old == nil && (pair.New.IsDir() || pair.New.IsRegular() && pair.New.Size == 0) && !pair.New.Changed().Before(since)
 }
 
 func (m mountPoints) without(changes []review.Change) []review.Change {
@@ -55,13 +60,11 @@ func (m mountPoints) without(changes []review.Change) []review.Change {
 
 // removeFrom deletes them from the top layer of a stack that isn't mounted.
 func (m mountPoints) removeFrom(view layer.Stack) error {
-	below := view
-	below.Layers = view.Layers[1:]
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(m))) {
 		pair := layer.Pair{Path: name}
 		var err error
 		if pair.New, err = view.Layers[0].Find(name); pair.New != nil {
-			pair.Old, err = below.Find(name)
+			pair.Old, err = view.Below(0).Find(name)
 		}
 		if err == nil && m.made(pair) {
 			err = pair.New.At("remove", func(parent *beneath.Dir, name string) error {

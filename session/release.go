@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/session/internal/layer"
+	"github.com/agentrun/agentrun/session/internal/review"
 	"github.com/agentrun/agentrun/session/internal/store"
 )
 
@@ -162,7 +163,7 @@ func (s *Store) tidy(session *store.Session) error {
 		if err := s.tidyLayer(session, session.Head); err != nil {
 			return fmt.Errorf("tidy session %q: %w", session.Name, err)
 		}
-		if err := s.noteAncestors(session, true); err != nil {
+		if err := s.noteAncestors(session, review.Tree.NoteRun); err != nil {
 			return fmt.Errorf("tidy session %q: %w", session.Name, err)
 		}
 	}
@@ -170,13 +171,13 @@ func (s *Store) tidy(session *store.Session) error {
 }
 
 // noteAncestors brings the baselines up to date.
-func (s *Store) noteAncestors(session *store.Session, afterRun bool) error {
+func (s *Store) noteAncestors(session *store.Session, note func(review.Tree) (changed bool, err error)) error {
 	for index := range session.Trees {
 		tree, err := s.tree(session, session.Head, index)
 		if err != nil {
 			return err
 		}
-		changed, err := tree.NoteAncestors(afterRun)
+		changed, err := note(tree)
 		if err == nil && changed {
 			err = session.SaveBaseline(index, tree.Baseline)
 		}

@@ -129,7 +129,7 @@ func (p *Plan) addRepository(dir string, host *gitdata.Repository) error {
 	if err := errors.Join(nowErr, beforeErr, takenErr); err != nil {
 		return err
 	}
-	repository := Repository{Path: dir, transfer: &gitdata.Transfer{From: session, To: host, Inspect: p.inspect}}
+	repository := Repository{Path: dir, transfer: &gitdata.Transfer{From: session, To: host, Inspect: p.inspectorOf(dir)}}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		// A branch that the agent merely packed falls behind as the host's moves on.
 		if commit := now[name]; commit != taken[name] && !host.Contains(before[name], commit) {
@@ -158,12 +158,18 @@ func tips(repository *gitdata.Repository) (map[string]gitdata.ID, error) {
 	return tips, err
 }
 
-func (p *Plan) inspect(object gitdata.Object) error {
-	p.tree.Step()
-	if name := secret.Find(p.options.Exposed, object.Data); name != "" {
-		return fmt.Errorf("it contains the credential %q", name)
+func (p *Plan) inspectorOf(dir string) func(gitdata.Object) error {
+	warned := map[string]bool{"": true}
+	return func(object gitdata.Object) error {
+		p.tree.Step()
+		if name := secret.Find(p.options.Exposed, object.Data); name != "" {
+			return fmt.Errorf("it contains the credential %q", name)
+		}
+		if kind := secret.Suspect(object.Data[:min(len(object.Data), maxSearched)], nil); !warned[kind] {
+			p.Warnings, warned[kind] = append(p.Warnings, Notice{dir, "a new commit seems to hold " + kind}), true
+		}
+		return nil
 	}
-	return nil
 }
 
 // checkRoom fails if a reference would be the folder of another, or in one's place.

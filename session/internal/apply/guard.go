@@ -3,7 +3,6 @@ package apply
 import (
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"strings"
@@ -19,7 +18,9 @@ import (
 
 // guard decides which files are too dangerous for the host.
 type guard struct {
-	options Options
+	options  Options
+	base     string
+	standIns standIns
 	// stacks has the session's tree and the host's. After an apply of some
 	// paths the host is a mix of both, so a check has to hold in each.
 	stacks  []layer.Stack
@@ -28,8 +29,12 @@ type guard struct {
 	budget int
 }
 
-func newGuard(tree review.Tree, options Options) *guard {
-	return &guard{options: options, stacks: []layer.Stack{tree.View, hostStack(tree)}, gitDirs: map[string]bool{}}
+func newGuard(tree review.Tree, options Options) (*guard, error) {
+	standIns, err := findStandIns(tree.Host)
+	return &guard{
+		options: options, base: tree.Host.Name(), standIns: standIns,
+		stacks: []layer.Stack{tree.View, hostStack(tree)}, gitDirs: map[string]bool{},
+	}, err
 }
 
 func hostStack(tree review.Tree) layer.Stack { return layer.Stack{Base: tree.Host} }
@@ -62,8 +67,11 @@ func (g *guard) exposedCredential(change review.Change) (string, error) {
 }
 
 func (g *guard) protection(change review.Change) (string, error) {
-	if reason, protected := hostfiles.Protected(change.Path); protected {
+	if reason, protected := hostfiles.Protected(path.Join(g.base, change.Path)); protected {
 		return reason, nil
+	}
+	if origin := g.standIns.originOf(change); origin != "" {
+		return "the host's " + origin + " leads to it", nil
 	}
 	if inside, err := g.insideGitDir(path.Dir(change.Path)); inside || err != nil {
 		return "git would take its directory for a repository, and run what that names", err
@@ -157,38 +165,4 @@ func (g *guard) linksStayInside(name string, rest []string, followed int) (bool,
 		previous = entry
 	}
 	return true, nil
-}
-
-func warningsAbout(change review.Change) ([]string, error) {
-	if !change.New.IsRegular() {
-		return nil, nil
-	}
-	var warnings []string
-	if change.New.Mode&(unix.S_ISUID|unix.S_ISGID) != 0 {
-		warnings = append(warnings, "its setuid or setgid bit is dropped")
-	}
-	content, err := opening(change.New)
-	if err != nil || secret.Suspect(content, nil) == "" {
-		return warnings, err
-	}
-	earlier, err := opening(change.Host)
-	if kind := secret.Suspect(content, earlier); kind != "" {
-		warnings = append(warnings, "it seems to hold "+kind)
-	}
-	return warnings, err
-}
-
-// opening returns as much of a file as is searched for what looks like a secret.
-func opening(entry *beneath.Entry) ([]byte, error) {
-	if !entry.IsRegular() {
-		return nil, nil
-	}
-	file, err := entry.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content := make([]byte, min(entry.Size, 4<<20))
-	_, err = io.ReadFull(file, content)
-	return content, err
 }

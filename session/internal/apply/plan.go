@@ -91,7 +91,10 @@ func selected(changes []review.Change, selects func(string) bool) []review.Chang
 }
 
 func (p *Plan) planFiles(changes []review.Change) error {
-	guard := newGuard(p.tree, p.options)
+	guard, err := newGuard(p.tree, p.options)
+	if err != nil {
+		return err
+	}
 	// unmade holds the reason for each new directory that is held back.
 	unmade, made := map[string]string{}, map[string]bool{".": true}
 	var held []review.Change

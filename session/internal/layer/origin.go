@@ -18,7 +18,7 @@ const originHeader = 5 + 16
 func Orphans(stack Stack) ([]string, error) {
 	var hidden []*beneath.Entry
 	copiedFrom := map[string][]string{}
-	err := Compare(stack.below(0), stack, func(pair Pair) error {
+	err := Compare(stack.Below(0), stack, func(pair Pair) error {
 		if pair.Old.IsRegular() {
 			hidden = append(hidden, pair.Old)
 		}

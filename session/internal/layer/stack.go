@@ -26,8 +26,8 @@ type Stack struct {
 // Bottom returns the stack without any layer.
 func (s Stack) Bottom() Stack { return Stack{Base: s.Base, Marks: s.Marks} }
 
-// below returns what lies under the layer at the given depth.
-func (s Stack) below(depth int) Stack {
+// Below returns what lies under the layer at the given depth.
+func (s Stack) Below(depth int) Stack {
 	s.Layers = s.Layers[depth+1:]
 	return s
 }
@@ -193,7 +193,7 @@ func (d mergedDir) open(name string) (child mergedDir, err error) {
 			return child, fmt.Errorf("%s has a damaged redirect %q", handle.Name(), formerName)
 		}
 		if path.IsAbs(formerName) {
-			lower, err := d.stack.below(slices.Index(d.stack.Layers, parent.root)).openDir(formerName)
+			lower, err := d.stack.Below(slices.Index(d.stack.Layers, parent.root)).openDir(formerName)
 			child.parts = append(child.parts, lower.parts...)
 			return child, err
 		}

@@ -2,64 +2,72 @@ package review
 
 import (
 	"io/fs"
+	"path"
 
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/layer"
 )
 
-// NoteAncestors adds to the baseline what the host shows now: the files that
-// the session has edited and the host has not, and those on which both agree.
-// After a run it also looks for files that were edited while the host deleted
-// them. It reports whether the baseline changed.
-func (t Tree) NoteAncestors(afterRun bool) (changed bool, err error) {
-	if afterRun && !t.copied() {
-		if changed, err = t.noteOrphans(); err != nil {
-			return false, err
-		}
+// NoteRun adds to the baseline the ancestors of what the top layer changed. It
+// costs what that run wrote, and reports whether the baseline changed.
+func (t Tree) NoteRun() (changed bool, err error) {
+	if t.copied() {
+		return false, nil // The copy has the ancestors.
 	}
-	err = t.walk(true, func(pair layer.Pair) error {
-		if _, inGit := GitRoot(pair.Path); inGit {
-			return fs.SkipDir
-		}
-		host, err := t.onHost(pair)
-		if err != nil {
-			return err
-		}
-		agreed, err := sameVersion(host, pair.New)
-		if err != nil {
-			return err
-		}
-		// The user's own edit must stay a conflict for the session's snapshots,
-		// even if the head happens to agree with it.
-		applied := !afterRun && pair.New != nil && pair.New.Root != t.Host
-		if agreed && !applied && !t.untouched(host) || !agreed && !t.worthNoting(pair, host) {
-			return nil
-		}
-		version, err := versionOf(host)
-		if err == nil && t.Baseline[pair.Path] != version {
-			t.Baseline[pair.Path], changed = version, true
-		}
-		return err
-	})
-	return changed, err
-}
-
-func (t Tree) worthNoting(pair layer.Pair, host *beneath.Entry) bool {
-	if _, noted := t.Baseline[pair.Path]; noted || t.copied() || host == nil || !t.untouched(host) {
-		return false
-	}
-	// For a deletion the change time is enough, which spares reading all that
-	// "rm -rf" hid, unless removing another of the file's names will move it.
-	return pair.New != nil || !host.IsDir() && host.Nlink > 1
-}
-
-func (t Tree) noteOrphans() (changed bool, err error) {
 	orphans, err := layer.Orphans(t.View)
+	if err != nil {
+		return false, err
+	}
 	for _, name := range orphans {
 		_, inGit := GitRoot(name)
 		if _, noted := t.Baseline[name]; !noted && !inGit {
 			t.Baseline[name], changed = lost, true
 		}
 	}
+	err = layer.Compare(t.View.Below(0), t.View, func(pair layer.Pair) error {
+		if _, inGit := GitRoot(pair.Path); inGit || path.Base(pair.Path) == StagingName {
+			return fs.SkipDir
+		}
+		if _, noted := t.Baseline[pair.Path]; noted {
+			return nil
+		}
+		host, err := t.Host.Find(pair.Path)
+		// For a deletion the change time is enough, which spares reading all that
+		// "rm -rf" hid, unless removing another of the file's names will move it.
+		if host == nil || !t.untouched(host) || pair.New == nil && (host.IsDir() || host.Nlink == 1) {
+			return err
+		}
+		return t.note(pair.Path, host, &changed)
+	})
 	return changed, err
+}
+
+// NoteApplied makes the host's file the ancestor wherever the session has the
+// same, so that later work on either side is told from it. It reports whether
+// the baseline changed.
+func (t Tree) NoteApplied() (changed bool, err error) {
+	err = t.walk(true, func(pair layer.Pair) error {
+		if _, inGit := GitRoot(pair.Path); inGit {
+			return fs.SkipDir
+		}
+		host, err := t.onHost(pair)
+		// The user's own edit, seen through the overlay, must stay a conflict for
+		// any snapshot that has the agent's.
+		if err != nil || pair.New != nil && pair.New.Root == t.Host && !t.untouched(host) {
+			return err
+		}
+		if agreed, err := sameVersion(host, pair.New); !agreed {
+			return err
+		}
+		return t.note(pair.Path, host, &changed)
+	})
+	return changed, err
+}
+
+func (t Tree) note(name string, host *beneath.Entry, changed *bool) error {
+	version, err := versionOf(host)
+	if err == nil && t.Baseline[name] != version {
+		t.Baseline[name], *changed = version, true
+	}
+	return err
 }

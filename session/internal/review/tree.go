@@ -123,13 +123,13 @@ func (t Tree) judge(pair layer.Pair) (change Change, pending bool, err error) {
 		}
 		return change, true, nil
 	}
-	ours, err := versionOf(pair.New)
-	if ours == ancestor || err != nil {
-		return change, false, err
-	}
 	theirs, err := versionOf(change.Host)
+	if theirs == ancestor || err != nil {
+		return change, err == nil, err
+	}
+	ours, err := versionOf(pair.New)
 	change.Conflict = conflict(ancestor, ours, theirs)
-	return change, err == nil, err
+	return change, ours != ancestor && err == nil, err
 }
 
 // untouched reports whether nothing shows that a host file has changed since
@@ -141,8 +141,6 @@ func (t Tree) untouched(host *beneath.Entry) bool {
 
 func conflict(ancestor, ours, theirs string) string {
 	switch {
-	case theirs == ancestor:
-		return ""
 	case isDirVersion(ours) && isDirVersion(theirs) && !isDirVersion(ancestor),
 		theirs == absent && isDirVersion(ours) != isDirVersion(ancestor):
 		// An apply was stopped half-way through making or replacing a directory.

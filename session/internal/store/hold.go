@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/agentrun/agentrun/internal/atomicfile"
 )
@@ -27,6 +28,8 @@ type Hold struct {
 	Writer bool `json:"writer,omitempty"`
 	// MountPoints holds the container's paths that the runtime may have made.
 	MountPoints []string `json:"mount_points,omitempty"`
+	// Since is when the hold began. A file older than that wasn't made for it.
+	Since time.Time `json:"since,omitzero"`
 
 	file string
 }

@@ -1,0 +1,54 @@
+package apply
+
+import (
+	"io"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/session/internal/beneath"
+	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/session/internal/secret"
+)
+
+// maxSearched is how much of a file is searched for what looks like a secret.
+const maxSearched = 4 << 20
+
+func warningsAbout(change review.Change) ([]string, error) {
+	if !change.New.IsRegular() {
+		return nil, nil
+	}
+	var warnings []string
+	if change.New.Mode&(unix.S_ISUID|unix.S_ISGID) != 0 {
+		warnings = append(warnings, "its setuid or setgid bit is dropped")
+	}
+	inStore := func(store hostfiles.Entry) bool { return store.Covers(change.Path) }
+	if change.Host == nil && (path.Base(change.Path) == ".env" || slices.ContainsFunc(hostfiles.CredentialStores, inStore)) {
+		return append(warnings, "a file of that name usually holds secrets"), nil
+	}
+	content, err := opening(change.New)
+	if err != nil || secret.Suspect(content, nil) == "" {
+		return warnings, err
+	}
+	earlier, err := opening(change.Host)
+	if kind := secret.Suspect(content, earlier); kind != "" {
+		warnings = append(warnings, "it seems to hold "+kind)
+	}
+	return warnings, err
+}
+
+func opening(entry *beneath.Entry) ([]byte, error) {
+	if !entry.IsRegular() {
+		return nil, nil
+	}
+	file, err := entry.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content := make([]byte, min(entry.Size, maxSearched))
+	_, err = io.ReadFull(file, content)
+	return content, err
+}
