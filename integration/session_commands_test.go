@@ -21,7 +21,9 @@ func TestApplyAsksAndItsStatusTellsWhatHappened(t *testing.T) {
 	s.answer("y\n", "apply", "s", "main.go", ".envrc").Exits(3)
 	s.onHost("cat main.go docs/guide.md .envrc").Prints("new\nuser\nsafe")
 
-	var report struct{ Changes []struct{ Status, Path string } }
+	var report struct {
+		Changes []struct{ Status, Path string }
+	}
 	s.session("apply", "s", "/workspace/.envrc", "--allow-protected", "--yes", "--format", "json").JSON(&report)
 	if got := fmt.Sprint(report.Changes); got != "[{M /workspace/.envrc}]" {
 		t.Errorf("the report has %s", got)

@@ -131,7 +131,9 @@ func (sessionControl) release(s *Sandbox) error {
 
 func (s *Sandbox) sessions() *session.Store { return session.NewStore(s.runtime.DataDir) }
 
-func (s *Sandbox) identity() session.Container { return session.Container{Root: s.runtime.Root, ID: s.id} }
+func (s *Sandbox) identity() session.Container {
+	return session.Container{Root: s.runtime.Root, ID: s.id}
+}
 
 func (s *Sandbox) sessionDirectories() []session.Directory {
 	if s.record.Pod.isPause() {
