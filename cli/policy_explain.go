@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -50,7 +51,10 @@ func explain(c *cli.Context) error {
 		return nil
 	}
 	rows := [][]string{{"SUBJECT", "CHANGE", "RULE", "REASON"}}
-	for _, change := range changes {
+	// These are long, and the same for every container, so they go last.
+	isSeccomp := func(change policy.Change) bool { return change.Rule == "default.seccomp" }
+	isOther := func(change policy.Change) bool { return !isSeccomp(change) }
+	for _, change := range append(slices.DeleteFunc(slices.Clone(changes), isSeccomp), slices.DeleteFunc(changes, isOther)...) {
 		lines := wrapList(change.Subject)
 		rows = append(rows, []string{lines[0], change.Action, change.Rule, change.Reason})
 		for _, line := range lines[1:] {

@@ -106,7 +106,7 @@ func (p *Plan) Explain() ([]policy.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat(p.changes, preview.Changes, p.syscalls.Changes()), nil
+	return slices.Concat(p.changes, preview.Changes), nil
 }
 
 func (r *Runtime) choosePolicy(plan *Plan) (*policy.Policy, error) {

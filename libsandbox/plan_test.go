@@ -194,7 +194,7 @@ func TestPlanningIsDeterministic(t *testing.T) {
 			if err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
-			results[i] = string(encode(t, []any{plan.Spec, plan.changes, plan.paths, plan.paths.DeviceRules(), plan.syscalls.Changes()}))
+			results[i] = string(encode(t, []any{plan.Spec, plan.changes, plan.paths, plan.paths.DeviceRules()}))
 		}
 		if results[0] != results[1] {
 			t.Fatalf("seed %d gave two plans:\n%s\n%s", seed, results[0], results[1])

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/agentrun/agentrun/netpolicy"
 	"github.com/agentrun/agentrun/policy"
-	"github.com/agentrun/agentrun/seccomp"
 )
 
 // Sandbox is a container and the policy that it runs under. It is not safe for
@@ -216,13 +214,6 @@ func (s *Sandbox) Explain() ([]policy.Change, error) {
 		return nil, err
 	}
 	var sealed seal
-	if err := s.load(sealFile, &sealed); err != nil {
-		return nil, err
-	}
-	// These follow from the policy alone, and are too many to write at each start.
-	syscalls, err := seccomp.Plan(s.Policy(), nil)
-	if err != nil {
-		return nil, err
-	}
-	return slices.Concat(sealed.Changes, syscalls.Changes()), nil
+	err := s.load(sealFile, &sealed)
+	return sealed.Changes, err
 }

@@ -15,6 +15,9 @@ const earlyFilterFile = "seccomp.bpf"
 
 func (syscallControl) plan(p *Plan) (err error) {
 	p.syscalls, err = seccomp.Plan(p.Policy, p.Spec.Linux.Seccomp)
+	if err == nil {
+		p.note(p.syscalls.Changes()...)
+	}
 	return err
 }
 
