@@ -2,7 +2,6 @@ package libsandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -105,6 +104,9 @@ func (s *Sandbox) status() (specs.ContainerState, error) {
 		return specs.StateStopped, nil
 	}
 	status, err := s.container.Status()
+	if status == libcontainer.Created && hasExeced(s.pid()) {
+		return specs.StateRunning, err // See start.go.
+	}
 	return specs.ContainerState(status.String()), err
 }
 
@@ -126,32 +128,6 @@ func (s *Sandbox) started() (*libcontainer.Container, error) {
 		return nil, ErrNotRunning
 	}
 	return s.container, nil
-}
-
-// Start runs the program of a sandbox that was created.
-func (s *Sandbox) Start() error {
-	unlock, err := s.lock()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	status, err := s.status()
-	switch {
-	case err != nil:
-		return err
-	case s.container == nil:
-		return errors.Join(s.requireSealed(), ErrNotRunning)
-	case status == specs.StateStopped:
-		return errors.New("cannot start a container that has stopped")
-	case status == specs.StateRunning:
-		return errors.New("cannot start an already running container")
-	case status != specs.StateCreated:
-		return fmt.Errorf("cannot start a container in the %s state", status)
-	}
-	if err := s.requireSealed(); err != nil {
-		return err
-	}
-	return s.container.Exec()
 }
 
 // Signal sends a signal to the sandbox's first process.
