@@ -101,7 +101,7 @@ func pruneSessions(c *cli.Context) error {
 		return errors.Join(append(errs, printJSON(report, ""))...)
 	}
 	for _, name := range report.Removed {
-		fmt.Println(name)
+		fmt.Fprintln(os.Stdout, name)
 	}
 	if len(report.Kept) > 0 {
 		fmt.Fprintf(os.Stderr, "Kept, as unapplied or unreadable: %s\n", strings.Join(report.Kept, ", "))
