@@ -156,7 +156,10 @@ func (g *guard) linksStayInside(name string, rest []string, followed int) (bool,
 		if err != nil && !errors.Is(err, unix.ENAMETOOLONG) {
 			return false, err
 		}
-		if !entry.IsSymlink() || previous != nil && previous.Root == entry.Root {
+		if !entry.IsSymlink() {
+			continue
+		}
+		if same, _ := beneath.SameContent(previous, entry); same {
 			continue
 		}
 		if inside, err := g.staysInside(name, entry, rest, followed); !inside {
