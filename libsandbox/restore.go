@@ -95,6 +95,7 @@ func (r *restoration) run(attachment Attachment) (*Process, error) {
 	if hardened {
 		err = r.sealAndContinue()
 	} else {
+		r.pid = s.pid()
 		err = r.seal()
 	}
 	if err != nil {

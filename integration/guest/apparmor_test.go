@@ -170,8 +170,8 @@ func TestAppArmorWithoutTheParserRunsOnOrRefuses(t *testing.T) {
 }
 
 func TestAppArmorReplacesDockersDefault(t *testing.T) {
-	t.Parallel()
 	d := rig.NewDocker(t)
+	t.Parallel() // Only now: on a busy guest, dockerd gives up waiting for containerd.
 	d.Compat().Run(rig.Busybox, "sh", "-c", openMemory+" && "+showLabel).Prints("docker-default (enforce)")
 
 	id := d.Start("--init", rig.Busybox, "sleep", "3600")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/agentrun/agentrun/tests/rig"
@@ -41,7 +42,8 @@ func TestCheckpointCarriesConnectionsAndLocksOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t)
 	c := rig.NewRuntime(t).Start(a.bundle())
-	a.ok("exec 8>/dev/shm/lock && flock 8 && mkfifo /dev/shm/to /dev/shm/from")
+	lock := fmt.Sprintf("probe syscall %d 8 %d", syscall.SYS_FLOCK, syscall.LOCK_EX|syscall.LOCK_NB)
+	a.ok("exec 8>/dev/shm/lock && " + lock + " && mkfifo /dev/shm/to /dev/shm/from")
 	a.ok("{ nc -l -p 7000 -e cat & } </dev/null >/dev/null 2>&1; until netstat -ltn | grep -q :7000; do :; done")
 	a.ok("{ nc 127.0.0.1 7000 <>/dev/shm/to 1<>/dev/shm/from & } 2>/dev/null")
 	const echo = "echo hello >/dev/shm/to; head -n1 /dev/shm/from"
@@ -57,7 +59,7 @@ func TestCheckpointCarriesConnectionsAndLocksOnlyWhenAsked(t *testing.T) {
 	flags := []string{"--tcp-established", "--file-locks"}
 	restore(c, checkpoint(t, c, flags...), flags...).OK()
 	a.prints(echo, "hello")
-	a.fails("flock -n /dev/shm/lock true", "")
+	a.fails(lock+" 8</dev/shm/lock", "EAGAIN")
 }
 
 func TestRestoreFetchesLazyPagesWhileTheCheckpointServesThem(t *testing.T) {

@@ -138,9 +138,9 @@ func TestRestoreReturnsASessionsFilesToTheCheckpoint(t *testing.T) {
 }
 
 func TestCheckpointAndRestoreThroughDocker(t *testing.T) {
-	t.Parallel()
 	a := newAgent(t)
 	d := rig.NewDocker(t)
+	t.Parallel() // Only now: on a busy guest, dockerd gives up waiting for containerd.
 	id := d.Start("--network", "none", "--read-only", "--volume", a.control+":/control", rig.Busybox, "sh", "-c", agentScript)
 	a.ok("remembered=42")
 	before := a.ok(showConfinement)
@@ -180,7 +180,7 @@ func TestRestoreChecksWhatCameBack(t *testing.T) {
 	restore(rt.Container(b), unconfined).Fails(`made under policy "compat"`)
 	c := rt.Compat().Container(b)
 	restore(c, unconfined).OK()
-	a.ok("probe syscall unshare 0x10000000")
+	a.prints("grep ^Seccomp: /proc/self/status", "Seccomp:\t0")
 	c.Do("delete", "--force").OK()
 
 	// As when runc dumps into the folder of an earlier checkpoint.
