@@ -101,7 +101,7 @@ func (r *Runtime) inspectNamespace(kind specs.LinuxNamespaceType, id namespaceID
 		case mountNamespace == namespaceID{}: // It has exited.
 		case owner != nil && owner.record.Digest != digest:
 			return joinedNamespace{otherPolicy: fmt.Sprintf("container %s under a different policy (%q)", owner.ID(), owner.Policy().Name)}, nil
-		case owner == nil && !isOwnProcess(pid):
+		case owner == nil && !isExpectedProcess(pid):
 			return joinedNamespace{stranger: "process " + pid + " that agentrun didn't start"}, nil
 		}
 	}
@@ -124,15 +124,17 @@ func processesIn(kind specs.LinuxNamespaceType, id namespaceID) ([]string, error
 	return members, err
 }
 
-// isOwnProcess recognises a helper, or the init of a sandbox that has no state
-// yet. A name can be faked, but this guards against mistakes, and what fakes
-// one is already in the namespace.
-func isOwnProcess(pid string) bool {
+// isExpectedProcess recognises a helper, the init of a sandbox that has no
+// state yet, and the relay that rootless Podman starts for published ports. A
+// name can be faked, but this guards against mistakes, and what fakes one is
+// already in the namespace.
+func isExpectedProcess(pid string) bool {
 	commandLine, _ := os.ReadFile("/proc/" + pid + "/cmdline")
 	if len(commandLine) == 0 {
 		return true // It is exiting.
 	}
 	program, arguments, _ := strings.Cut(string(commandLine), "\x00")
 	_, isHelper := reexec.RoleOf(program)
-	return isHelper || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
+	isPortRelay := strings.TrimSuffix(program, "-child") == "rootlessport" && Rootless()
+	return isHelper || isPortRelay || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
 }
