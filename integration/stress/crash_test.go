@@ -2,11 +2,9 @@ package stress
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/tests/rig"
 )
@@ -17,12 +15,14 @@ var crashes = []struct {
 	kills int
 	round func(*lab, *killer)
 }{
-	{"create", 200, crashCreate},
+	{"create", 180, crashCreate},
+	{"create in a pod", 40, crashCreateInPod},
 	{"create --resume", 60, crashResume},
 	{"start", 50, crashStart},
 	{"run", 70, crashRun},
 	{"exec", 50, crashExec},
-	{"delete", 140, crashDelete},
+	{"delete", 100, crashDelete},
+	{"delete in a pod", 20, crashDeleteInPod},
 	{"policy update", 60, crashUpdate},
 	{"session snapshot", 40, crashSnapshot},
 	{"session fork", 40, crashFork},
@@ -146,6 +146,37 @@ func crashDelete(l *lab, k *killer) {
 	l.finishKeepingAnyWork(c)
 }
 
+// besideMate plays a round in a network that another agent shares, as in a pod.
+// That one must keep its rules, its gate and its credential.
+func (l *lab) besideMate(round func() *rig.Container) {
+	l.t.Helper()
+	l.join(true)
+	mate := l.startAgent()
+	c := round()
+	c.Do("delete", "--force").OK()
+	l.expectSealed(c.Stdout())
+	l.expectEnterable(mate)
+	l.expectServed(mate, l.api)
+	l.finish(mate)
+}
+
+func crashCreateInPod(l *lab, k *killer) {
+	l.besideMate(func() *rig.Container {
+		c := l.agent()
+		c.Process = k.crash(c.Command("create"))
+		l.useIfPossible(c)
+		return c
+	})
+}
+
+func crashDeleteInPod(l *lab, k *killer) {
+	l.besideMate(func() *rig.Container {
+		c := l.startAgent()
+		k.crash(l.plain.Command("delete", "--force", c.ID))
+		return c
+	})
+}
+
 func crashUpdate(l *lab, k *killer) {
 	c, wider := l.startAgent(), l.widerPolicy()
 	k.crash(l.plain.Command("policy", "update", c.ID, wider))
@@ -159,51 +190,4 @@ func crashUpdate(l *lab, k *killer) {
 		c.Exec("probe", "http", l.url(l.later)).Fails("no such host")
 	}
 	l.finish(c)
-}
-
-// killHelper kills the helper of the one sandbox that there is, if it has one yet.
-func killHelper(role string) func() bool {
-	return func() bool {
-		for pid, name := range rig.Helpers() {
-			if name == "agentrun:"+role {
-				return unix.Kill(pid, unix.SIGKILL) == nil
-			}
-		}
-		return false
-	}
-}
-
-func crashHelperInCreate(role string) func(*lab, *killer) {
-	return func(l *lab, k *killer) {
-		c := l.agent()
-		c.Process, _ = k.during(c.Command("create"), killHelper(role))
-		if l.useIfPossible(c) {
-			l.expectRecovery(c)
-		}
-		l.finishKeepingAnyWork(c)
-	}
-}
-
-func crashHelperInUse(role string) func(*lab, *killer) {
-	return func(l *lab, k *killer) {
-		c := l.startAgent()
-		_, hit := k.during(l.plain.Command("exec", c.ID, "probe", "time-http", "20", l.url(l.api)), killHelper(role))
-		l.expectEnterable(c)
-		if hit {
-			rig.Eventually(l.t, "the death to be on record", func() bool {
-				return strings.Contains(l.plain.Do("audit", c.ID).OK(), "the gate died")
-			})
-		}
-		if l.random.IntN(2) == 0 {
-			l.expectRecovery(c)
-		}
-		l.finish(c)
-	}
-}
-
-// expectRecovery checks that an update brings back a gate that may have died.
-func (l *lab) expectRecovery(c *rig.Container) {
-	l.t.Helper()
-	l.plain.Do("policy", "update", c.ID, l.widerPolicy()).OK()
-	l.expectServed(c, l.api)
 }

@@ -101,10 +101,12 @@ func TestLoadOfAFilledTmpfsStopsAtItsSize(t *testing.T) {
 
 func TestLoadOfDeniedRequestsKeepsTheAuditLogWithinItsCap(t *testing.T) {
 	l := newLab(t)
-	// No record is as short as 400 bytes, so even the sample would pass the cap.
-	count := sized(audit.MaxLogSize/400, 200_000)
-	script := fmt.Sprintf("probe flood %d %s:53 %s %s; probe resolve last.%[3]s", count, rig.DNSAddress, l.internet.Domain, l.forbidden.IPv4)
-	l.besideNeighbour(l.gatedPolicy(), script, func(c *rig.Container) {
+	// Each turn of the flood logs over 3,000 bytes, so even the sample would pass the cap.
+	count := sized(audit.MaxLogSize/3000, 30_000)
+	policy := fmt.Sprintf("version: 1\nnetwork: {uplink: host, allow: [{host: %s, paths: [/]}]}", l.later.Name)
+	script := fmt.Sprintf("probe flood %d %s:53 %s %s %s; probe resolve last.%[3]s",
+		count, rig.DNSAddress, l.internet.Domain, l.forbidden.IPv4, l.url(l.later))
+	l.besideNeighbour(policy, script, func(c *rig.Container) {
 		c.Await(fmt.Sprintf("%d denied", count))
 		l.expectServed(c, l.later)
 		rig.Eventually(t, "the last denial to be on record", func() bool {
@@ -118,6 +120,6 @@ func TestLoadOfDeniedRequestsKeepsTheAuditLogWithinItsCap(t *testing.T) {
 		if size > audit.MaxLogSize || size < audit.MaxLogSize/4 {
 			t.Errorf("the log has %d bytes, with a cap of %d", size, audit.MaxLogSize)
 		}
-		t.Logf("%d denied look-ups and connections left a log of %.1f MiB", count, float64(size)/(1<<20))
+		t.Logf("%d denied look-ups, and as many connections and requests, left a log of %.1f MiB", count, float64(size)/(1<<20))
 	})
 }

@@ -4,15 +4,18 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agentrun/agentrun/tests/rig"
 )
 
-// race starts commands together, and returns when all have ended by themselves.
-func (l *lab) race(commands ...*exec.Cmd) (all, winners []*rig.Process) {
+// race starts commands, each up to gap after the last, and returns when all have
+// ended by themselves.
+func (l *lab) race(gap time.Duration, commands ...*exec.Cmd) (all, winners []*rig.Process) {
 	l.t.Helper()
 	for _, cmd := range commands {
 		all = append(all, rig.Spawn(l.t, cmd))
+		time.Sleep(time.Duration(l.random.Float64() * float64(gap)))
 	}
 	for _, p := range all {
 		switch got := p.Wait(); {
@@ -27,7 +30,7 @@ func (l *lab) race(commands ...*exec.Cmd) (all, winners []*rig.Process) {
 
 func (l *lab) raceCopies(command func() *exec.Cmd, wantWinners int) *rig.Process {
 	l.t.Helper()
-	all, winners := l.race(command(), command(), command(), command())
+	all, winners := l.race(0, command(), command(), command(), command())
 	if len(winners) != wantWinners {
 		for _, p := range all {
 			l.t.Log(p.Wait())
@@ -79,7 +82,7 @@ func TestLoadOfMixedCallsOnOneIDIsSafe(t *testing.T) {
 			l.plain.Command("session", "snapshot", c.ID, "tag"),
 		}
 		l.random.Shuffle(len(calls), func(i, j int) { calls[i], calls[j] = calls[j], calls[i] })
-		all, _ := l.race(calls[:6]...)
+		all, _ := l.race(time.Duration(l.random.IntN(30))*time.Millisecond, calls[:6]...)
 		c.Do("delete", "--force").OK()
 		l.expectNothingLeft()
 		if c.Process != nil {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -10,13 +12,13 @@ import (
 	"github.com/miekg/dns"
 )
 
-func init() { register("flood", "COUNT DNS-SERVER DOMAIN ADDRESS", 4, flood) }
+func init() { register("flood", "COUNT DNS-SERVER DOMAIN ADDRESS URL", 5, flood) }
 
 const floodLimit = 2 * time.Minute
 
-// flood looks up long names in a domain and connects to an address, each time
-// with a new name and port, so that no two audit records are alike. It stops at
-// the first that isn't denied.
+// flood looks up names in a domain, connects to an address and requests paths
+// below a URL. Each differs from the last, so that no two audit records are
+// alike. It stops at the first that isn't denied.
 func flood(args []string) error {
 	count, err := strconv.Atoi(args[0])
 	if err != nil {
@@ -46,6 +48,11 @@ func flood(args []string) error {
 		if conn, err := net.DialTimeout("tcp", address, networkTimeout); err == nil {
 			conn.Close()
 			return fmt.Errorf("%s was reached", address)
+		}
+		// JSON spends six bytes on an ampersand, so these make the longest records.
+		err = request(io.Discard, fmt.Sprintf("%s/%d/%s", args[4], n, strings.Repeat("&", 500)), nil)
+		if err == nil || !strings.HasPrefix(err.Error(), "403") {
+			return errors.Join(errors.New("a request wasn't refused"), err)
 		}
 	}
 	fmt.Println(count, "denied")
