@@ -83,14 +83,14 @@ type Engine struct {
 // Engines returns those that can be set up. The configuration of a user
 // without root lies under that user's configuration folder.
 func Engines(rootless bool) []Engine {
-	base, reloadDocker := "/etc", "systemctl reload docker"
+	base, dockerd, reloadDocker := "/etc", "dockerd", "systemctl reload docker"
 	if rootless {
 		base, _ = os.UserConfigDir() // Plan reports a path that isn't absolute.
-		reloadDocker = "systemctl --user reload docker"
+		dockerd, reloadDocker = "dockerd-rootless.sh", "systemctl --user reload docker"
 	}
 	return []Engine{
 		{
-			Name: "docker", Program: "dockerd", ConfigPath: filepath.Join(base, "docker/daemon.json"),
+			Name: "docker", Program: dockerd, ConfigPath: filepath.Join(base, "docker/daemon.json"),
 			Reload: reloadDocker, Rootless: true, takesFlags: true, merge: mergeDocker,
 		},
 		{
