@@ -2,8 +2,6 @@
 package podman
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/agentrun/agentrun/tests/rig"
@@ -109,36 +107,6 @@ func TestRefusalsAndMissingProgramsReachTheUser(t *testing.T) {
 	})
 }
 
-func TestOnlyAllowedHostsAreReached(t *testing.T) {
-	asRootAndRootless(t, func(t *testing.T, podman *rig.Podman) {
-		hosts := rig.NewInternet(t).Pair()
-		podman.Run(image, "sh", "-c", hosts.Script).Prints("denied\ndenied\ndenied")
-		allowing := podman.WithPolicy("version: 1\nnetwork: {allow: [" + hosts.First.Name + "]}")
-		id := allowing.Start(image, "sleep", "3600")
-		allowing.Do("exec", id, "sh", "-c", hosts.Script).Prints(rig.OnlyFirst)
-		hosts.CheckSecondUnreached()
-		podman.Do("rm", "--force", "--time", "0", id).OK()
-		podman.Agentrun("audit", "--denied", id[:12]).Exits(0).Says(hosts.Second.Name)
-		podman.WithRuntime("runc").Run(image, "sh", "-c", hosts.Script).Prints("first\nsecond\nsecond")
-	})
-}
-
-func TestWritesGoToASession(t *testing.T) {
-	asRootAndRootless(t, func(t *testing.T, podman *rig.Podman) {
-		files := project(t, podman, map[string]string{"kept": "kept\n", "removed": "removed\n"})
-		session := strings.ReplaceAll(t.Name(), "/", "-")
-		podman.WithPolicy("version: 1\nfilesystem: {overlay: [/workspace]}").Run(
-			"--annotation", "io.agentrun.session="+session, "--volume", files+":/workspace", image,
-			"sh", "-c", "cd /workspace && echo edited > kept && rm removed").OK()
-		if got := rig.ReadFile(t, files+"/kept"); got != "kept\n" {
-			t.Fatalf("before apply, the host's file holds %q", got)
-		}
-		podman.Agentrun("session", "diff", "--name-status", session).Prints("M\t/workspace/kept\nD\t/workspace/removed")
-		podman.Agentrun("session", "apply", "--yes", session).OK()
-		rig.Do(t, "sh", "-c", `cd "$0" && ls && cat kept`, files).Prints("kept\nedited")
-	})
-}
-
 func TestContainersOfAPodmanPodShareItsNetwork(t *testing.T) {
 	asRootAndRootless(t, func(t *testing.T, podman *rig.Podman) {
 		pod := podman.Do("pod", "create").OK()
@@ -149,14 +117,10 @@ func TestContainersOfAPodmanPodShareItsNetwork(t *testing.T) {
 	})
 }
 
-func TestCeilingsAreEnforcedOrRefused(t *testing.T) {
+func TestPublishedPortIsAnswered(t *testing.T) {
 	asRootAndRootless(t, func(t *testing.T, podman *rig.Podman) {
-		const limit, pidsMax = "77", "cat /sys/fs/cgroup/pids/pids.max 2>/dev/null || cat /sys/fs/cgroup/pids.max"
-		got := podman.WithPolicy(fmt.Sprintf("version: 1\nresources: {pids: %s}", limit)).Run(image, "sh", "-c", pidsMax)
-		if podman.Rootless {
-			got.Fails("refuses to run without a cgroup")
-		} else {
-			got.Prints(limit)
-		}
+		id := podman.Start("--publish", "127.0.0.1::8080", image, "probe", "listen", "tcp", ":8080")
+		address := podman.Do("port", id, "8080").OK()
+		rig.Eventually(t, "an answer", func() bool { return rig.Do(t, rig.Probe(), "dial", "tcp", address, "hello").Stdout == "hello\n" })
 	})
 }

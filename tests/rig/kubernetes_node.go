@@ -3,6 +3,7 @@ package rig
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/vishvananda/netlink"
@@ -25,7 +26,9 @@ func prepareNode() error {
 
 // disguiseSysctls shows the kubelet the values that it insists on, in the world alone.
 func disguiseSysctls() error {
-	var err error
+	// A user namespace may mount /proc only while one that hides nothing is in sight.
+	const wholeProc = "/run/whole-proc"
+	err := errors.Join(os.Mkdir(wholeProc, 0o700), mount("proc", wholeProc, "proc", 0, ""))
 	for name, value := range map[string]int{
 		"vm/overcommit_memory": 1, "vm/panic_on_oom": 0, "kernel/panic": 10, "kernel/panic_on_oops": 1,
 		"kernel/keys/root_maxkeys": 1000000, "kernel/keys/root_maxbytes": 25000000,

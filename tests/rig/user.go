@@ -25,7 +25,7 @@ const (
 var addUser = sync.OnceValue(func() error {
 	subordinateIDs := fmt.Sprintf("%s:%d:65536\n", userName, FirstSubordinateID)
 	return errors.Join(
-		appendToFile("/etc/passwd", fmt.Sprintf("%s:x:%d:%[2]d::%s:/bin/sh\n", userName, UserID, userHome)),
+		appendToFile("/etc/passwd", fmt.Sprintf("%s:*:%d:%[2]d::%s:/bin/sh\n", userName, UserID, userHome)),
 		appendToFile("/etc/group", fmt.Sprintf("%s:x:%d:\n", userName, UserID)),
 		replaceFile("/etc/subuid", subordinateIDs),
 		replaceFile("/etc/subgid", subordinateIDs),
