@@ -24,7 +24,7 @@ func TestPodRunsAndLeavesNothing(t *testing.T) {
 		client.Exec("probe", "dial", "tcp", "127.0.0.1:8080").Fails("ECONNREFUSED")
 
 		stateOf := func(id string) []string {
-			found, _ := filepath.Glob("/run/containerd/runc/k8s.io/" + id)
+			found, _ := filepath.Glob(filepath.Join(stateRoot, id))
 			return found
 		}
 		ids := []string{pod.ID, client.ID}

@@ -7,6 +7,9 @@ import (
 	"github.com/agentrun/agentrun/tests/rig"
 )
 
+// stateRoot is the --root that both daemons give their runtimes.
+const stateRoot = "/run/containerd/runc/k8s.io"
+
 func TestMain(m *testing.M) { rig.Main(m, rig.FetchContainerd, rig.FetchCrictl) }
 
 // onEachContainerd runs a test once for each daemon, in parallel with all others.

@@ -106,3 +106,28 @@ credentials:
 		}
 	})
 }
+
+// It isn't parallel, because it restarts the daemons.
+func TestPodKeepsItsGateAcrossARestartOfContainerd(t *testing.T) {
+	for _, daemon := range []*rig.Containerd{rig.Containerd1(t), rig.Containerd2(t)} {
+		hosts := rig.NewInternet(t).Pair()
+		pod := daemon.NewPod(t).WithPolicy(selectable(t, "network: {allow: ["+hosts.First.Name+"]}")).Start()
+		earlier := pod.Container().Start()
+		rig.Must(t, daemon.Restart())
+		rig.Eventually(t, "the pod to be found again", func() bool { return pod.Crictl("inspectp", pod.ID).Code == 0 })
+		earlier.Shell(hosts.Script).Prints(rig.OnlyFirst)
+		pod.Container().Start().Shell(hosts.Script).Prints(rig.OnlyFirst)
+	}
+}
+
+func TestEgressStaysClosedWhenThePauseContainerDies(t *testing.T) {
+	onEachContainerd(t, func(t *testing.T, daemon *rig.Containerd) {
+		hosts := rig.NewInternet(t).Pair()
+		pod := daemon.NewPod(t).WithPolicy(selectable(t, "network: {allow: ["+hosts.First.Name+"]}")).Start()
+		survivor := pod.Container().Start()
+		agentrun(t, "--root", stateRoot, "kill", pod.ID, "KILL").OK()
+		rig.Eventually(t, "the pause container to be deleted", func() bool { return agentrun(t, "--root", stateRoot, "state", pod.ID).Code != 0 })
+		survivor.Shell(hosts.Script).Prints(rig.OnlyFirst)
+		hosts.CheckSecondUnreached()
+	})
+}

@@ -50,10 +50,21 @@ handler: agentrun-child
 	shell(cluster, "installed", "app", "cat /etc/passwd; true").Prints("")
 	shell(cluster, "bystander", "app", "cat /etc/passwd").Says("root")
 
-	cluster.Do(append([]string{"delete", "pods", "--grace-period=1"}, installer...)...).OK()
+	runAgain := func() { cluster.Do(append([]string{"delete", "pods", "--grace-period=1"}, installer...)...).OK() }
+	runAgain()
 	awaitInstaller()
+
+	// A policy with a mistake stops the installer, and the node keeps the one that it has.
+	installed := rig.ReadFile(t, "/etc/agentrun/policies/parent.yaml")
+	cluster.Do("patch", "--namespace", "kube-system", "configmap", "agentrun-policies", "--patch", `{"data": {"parent.yaml": "{version: 1, mistake: 1}"}}`).OK()
+	runAgain()
+	cluster.Await("Error", append([]string{"get", "pods", "--output", "jsonpath={..terminated.reason}"}, installer...)...)
+	cluster.Await("mistake", append([]string{"logs", "--container", "install"}, installer...)...)
+	if now := rig.ReadFile(t, "/etc/agentrun/policies/parent.yaml"); now != installed {
+		t.Errorf("the node's policy is now %q", now)
+	}
 	if got := restarts.Load(); got != 1 {
-		t.Errorf("two runs of the installer restarted containerd %d times, not once", got)
+		t.Errorf("three runs of the installer restarted containerd %d times, not once", got)
 	}
 }
 
