@@ -41,6 +41,8 @@ func partition(flags []cli.Flag, args []string) []string {
 			return slices.Concat(named, args[:1], positional, args[1:])
 		case width > len(args):
 			return append(named, args...) // The parser will say that its value is missing.
+		case width == 0 && strings.HasPrefix(args[0], "--"):
+			return args[:1] // The parser will say that there is no such flag.
 		case width > 0:
 			named, args = append(named, args[:width]...), args[width:]
 		default:

@@ -15,6 +15,7 @@ func TestFlagsMayFollowTheID(t *testing.T) {
 		"policy explain id --format json":       "policy explain --format json id",
 		"exec id ls -d":                         "exec id ls -d",
 		"ps id -f":                              "ps id -f",
+		"update id --cpu-shares 5":              "update --cpu-shares",
 		"nonsense id -d":                        "nonsense id -d",
 		"update id --memory -1 --cpu-quota -1 ": "update --memory -1 --cpu-quota -1 id",
 	} {

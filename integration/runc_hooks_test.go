@@ -62,6 +62,7 @@ func TestRuncFailedHookStopsTheContainer(t *testing.T) {
 		}{
 			{specs.Hooks{CreateRuntime: failing}, "the hook objects"},
 			{specs.Hooks{StartContainer: failing}, "the hook objects"},
+			{specs.Hooks{Poststart: failing}, "the hook objects"},
 			{specs.Hooks{CreateRuntime: slow}, "timeout"},
 		} {
 			b := rig.NewBundle(t, "touch", "/ran")
@@ -72,5 +73,15 @@ func TestRuncFailedHookStopsTheContainer(t *testing.T) {
 			}
 			rt.CheckNothingLeft()
 		}
+	})
+}
+
+func TestRuncPoststartHookMayCallTheRuntime(t *testing.T) {
+	likeRunc(t, func(t *testing.T, rt *rig.Runtime) {
+		b := rig.NewBundle(t, "true")
+		c := rt.Container(b)
+		update := c.Command("update", "--pids-limit", "50")
+		b.Spec.Hooks = &specs.Hooks{Poststart: []specs.Hook{{Path: update.Path, Args: update.Args, Timeout: new(60)}}}
+		c.Launch("run").Wait().OK()
 	})
 }

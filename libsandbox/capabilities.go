@@ -2,10 +2,11 @@ package libsandbox
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/agentrun/agentrun/internal/printable"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -47,14 +48,21 @@ func limitCapabilities(p *policy.Policy, sets *specs.LinuxCapabilities) ([]polic
 	slices.Sort(excess)
 
 	var changes []policy.Change
+	var refused []string
 	for _, name := range slices.Compact(excess) {
-		reason, isDefault := reasonToDrop(name)
-		if !isDefault {
-			return nil, p.RefuseUnlisted(printable.Line(name), "process.capabilities")
+		if reason, isDefault := reasonToDrop(name); isDefault {
+			changes = append(changes, policy.Change{Subject: name, Action: "dropped", Rule: "process.capabilities", Reason: reason})
+		} else if refused = append(refused, name); !strings.HasPrefix(name, "CAP_") {
+			return nil, p.Refuse(strconv.Quote(name), "a spec names a capability in full, as in CAP_KILL")
 		}
-		changes = append(changes, policy.Change{Subject: name, Action: "dropped", Rule: "process.capabilities", Reason: reason})
 	}
-	return changes, nil
+	switch len(refused) {
+	case 0:
+		return changes, nil
+	case 1:
+		return nil, p.RefuseUnlisted(refused[0], "process.capabilities")
+	}
+	return nil, p.Refuse(strings.Join(refused, ", "), "add them to process.capabilities")
 }
 
 func reasonToDrop(name string) (reason string, isDefault bool) {

@@ -34,13 +34,25 @@ type launch struct {
 	// session is the use of the session, if the policy has one.
 	session *session.Attachment
 	// grant holds the credentials between their minting and their keeper.
-	grant *credential.Grant
+	grant     *credential.Grant
+	poststart configs.Hooks
 }
 
 // Create carries out a plan. It returns a sealed sandbox and its first process,
 // which is parked until [Sandbox.Start]. If it fails, it leaves nothing behind.
 func (r *Runtime) Create(plan *Plan, attachment Attachment) (*Sandbox, *Process, error) {
-	return r.launch(plan, attachment, (*launch).start)
+	var made *launch
+	sandbox, process, err := r.launch(plan, attachment, func(l *launch, attachment Attachment) (*Process, error) {
+		made = l
+		return l.start(attachment)
+	})
+	if err == nil {
+		err = made.runPoststartHooks(process)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return sandbox, process, nil
 }
 
 // launch claims the ID and prepares the controls, leaves the making of the
@@ -137,6 +149,7 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.takePoststartHooks(config)
 	if err := l.newContainer(config); err != nil {
 		return nil, err
 	}

@@ -38,9 +38,9 @@ func (pathControl) seal(l *launch) error {
 		return err
 	}
 	l.changes = append(l.changes, outcome.Changes...)
-	if outcome.CoveredWorkingDirectory {
-		if err := l.handoff.moveInit(l.spec.Process.Cwd); err != nil {
-			return fmt.Errorf("enter the working directory %s under the policy's path rules: %w", l.spec.Process.Cwd, err)
+	if dir := outcome.CoveredWorkingDirectory; dir != "" {
+		if err := l.handoff.moveInit(dir); err != nil {
+			return fmt.Errorf("enter the working directory %s under the policy's path rules: %w", dir, err)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -114,5 +115,9 @@ func (r *Runtime) choosePolicy(plan *Plan) (*policy.Policy, error) {
 		return live, err
 	}
 	library := policy.Library{Dir: r.PolicyDir}
-	return library.Select(policy.Request{Pinned: r.Policy, Annotations: plan.Spec.Annotations})
+	chosen, err := library.Select(policy.Request{Pinned: r.Policy, Annotations: plan.Spec.Annotations})
+	if program := filepath.Base(os.Args[0]); err != nil && program == "agentrun-"+r.Policy {
+		err = fmt.Errorf("%w (the program's name, %s, pins the policy)", err, program)
+	}
+	return chosen, err
 }

@@ -92,7 +92,8 @@ func limitResources(p *policy.Policy, r *specs.LinuxResources, swap bool) []poli
 		pids, rule = defaultPids, "default.resources"
 	}
 	r.Pids = cmp.Or(r.Pids, new(specs.LinuxPids))
-	if lowered := lower(&r.Pids.Limit, pids); lowerUnified(r, "pids.max", pids) || lowered {
+	isZero := r.Pids.Limit != nil && *r.Pids.Limit == 0 // For pids alone, zero is a limit.
+	if lowered := !isZero && lower(&r.Pids.Limit, pids); lowerUnified(r, "pids.max", pids) || lowered {
 		changes = append(changes, policy.Change{
 			Subject: "pids", Action: fmt.Sprintf("limited to %d", pids), Rule: rule, Reason: "it stops a fork bomb",
 		})

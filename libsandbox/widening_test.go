@@ -72,7 +72,11 @@ func widenings(before *specs.Spec, plan *Plan) (faults []string) {
 		}
 	}
 	oldMemory, memory := cmp.Or(old.Memory, new(specs.LinuxMemory)), cmp.Or(limits.Memory, new(specs.LinuxMemory))
-	checkLimit("pids", cmp.Or(old.Pids, new(specs.LinuxPids)).Limit, limits.Pids.Limit, cmp.Or(p.Resources.Pids, 4096))
+	if was := cmp.Or(old.Pids, new(specs.LinuxPids)).Limit; was == nil || *was != 0 {
+		checkLimit("pids", was, limits.Pids.Limit, cmp.Or(p.Resources.Pids, 4096))
+	} else if *limits.Pids.Limit != 0 {
+		fault("a pids limit of zero was raised")
+	}
 	checkLimit("memory", oldMemory.Limit, memory.Limit, p.Resources.Memory)
 	checkLimit("swap", oldMemory.Swap, memory.Swap, p.Resources.Memory)
 	if _, overridden := old.Unified["cpu.max"]; p.Resources.CPUs > 0 && !overridden {

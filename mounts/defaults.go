@@ -28,6 +28,9 @@ func (e *expansion) expandDefaults() error {
 	masking := defaultRule{Masked, "default.credential_stores", filesystem.Unmask, "filesystem.unmask"}
 	protecting := defaultRule{ReadOnly, "default.protected_files", filesystem.Unprotect, "filesystem.unprotect"}
 
+	if err := e.protectOwnFiles(protecting, e.Rootfs, "/"); err != nil {
+		return err
+	}
 	for _, at := range e.places {
 		if at.Destination == serviceAccount || "/var"+at.Destination == serviceAccount {
 			token := hostfiles.Entry{Pattern: at.Destination, Reason: "it holds a token for the Kubernetes API"}
@@ -39,7 +42,7 @@ func (e *expansion) expandDefaults() error {
 			continue
 		}
 		if e.pinsResolver(at.Destination) && !at.bind.ReadOnly {
-			e.apply(found{path: at.point, node: e.files.nodes[at.point]}, ReadOnly, "default.egress", "it names the resolvers that the gate trusts")
+			e.apply(found{path: at.point, node: at.top}, ReadOnly, "default.egress", "it names the resolvers that the gate trusts")
 		}
 		if err := e.applyAtTop(masking, hostfiles.CredentialStores, at); err != nil {
 			return err
@@ -62,13 +65,8 @@ func (e *expansion) protect(rule defaultRule, at place) error {
 			}
 		}
 	}
-	for _, file := range e.OwnFiles {
-		if within(file, at.bind.Source) {
-			entry := hostfiles.Entry{Pattern: rebase(file, at.bind.Source, "."), Reason: "it decides how the next container starts"}
-			if err := e.applyDefault(rule, entry, rebase(file, at.bind.Source, at.point)); err != nil {
-				return err
-			}
-		}
+	if err := e.protectOwnFiles(rule, at.bind.Source, at.point); err != nil {
+		return err
 	}
 	if err := e.applyAtTop(rule, hostfiles.RunOnHost, at); err != nil {
 		return err
@@ -76,9 +74,21 @@ func (e *expansion) protect(rule defaultRule, at place) error {
 	return e.protectWorktree(rule, path.Join(at.point, ".git"))
 }
 
+func (e *expansion) protectOwnFiles(rule defaultRule, source, point string) error {
+	for _, file := range e.OwnFiles {
+		if within(file, source) {
+			entry := hostfiles.Entry{Pattern: rebase(file, source, "."), Reason: "it decides how the next container starts"}
+			if err := e.applyDefault(rule, entry, rebase(file, source, point)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // applyAtTop applies a rule to the entries that lie at the top of a bind mount.
 func (e *expansion) applyAtTop(rule defaultRule, entries []hostfiles.Entry, at place) error {
-	if !e.files.nodes[at.point].isDir() {
+	if !at.top.isDir() {
 		return nil
 	}
 	for _, entry := range entries {
@@ -110,6 +120,9 @@ func (e *expansion) matchOnHost(top, pattern string) ([]string, error) {
 		return nil, err
 	}
 	entries, err := e.files.list(dir.path)
+	if isMissing(err) {
+		return nil, nil
+	}
 	var names []string
 	for _, entry := range entries {
 		if matched, _ := path.Match(last, entry.Name()); matched {

@@ -25,6 +25,8 @@ type expansion struct {
 type place struct {
 	specs.Mount
 	point string
+	// top is the file or folder at the point.
+	top node
 	// bind is nil unless the mount is one of the caller's bind mounts.
 	bind *Bind
 }
@@ -36,7 +38,7 @@ func (r *Rules) newExpansion(spec *specs.Spec, files *view) (*expansion, error) 
 		if err != nil {
 			return nil, fmt.Errorf("find the mount at %s: %w", mount.Destination, err)
 		}
-		here := place{Mount: mount, point: point.path}
+		here := place{Mount: mount, point: point.path, top: point.node}
 		if i := slices.IndexFunc(r.Binds, func(bind Bind) bool { return bind.Destination == mount.Destination }); i >= 0 {
 			here.bind = &r.Binds[i]
 		}
@@ -111,115 +113,8 @@ func (e *expansion) apply(file found, effect Effect, rule, reason string) {
 // Replacing one would point the host, or the next run's rule, somewhere else.
 func (e *expansion) pinLinks(file found) {
 	for _, link := range file.links {
-		if at := e.placeOf(link); at != nil && at.bind != nil {
-			e.add(link, e.files.nodes[link], Pinned)
+		if at := e.placeOf(link.path); at != nil && at.bind != nil {
+			e.add(link.path, link.node, Pinned)
 		}
 	}
-}
-
-// each calls visit for every file that a rule's patterns lead to.
-func (e *expansion) each(patterns []string, rule string, visit func(pattern, name string, file found) error) error {
-	for _, pattern := range patterns {
-		names, err := e.files.glob(pattern)
-		if err != nil {
-			return fmt.Errorf("expand %s in %s: %w", pattern, rule, err)
-		}
-		matched := false
-		for _, name := range names {
-			file, err := e.files.resolve(name)
-			if isMissing(err) {
-				continue
-			} else if err != nil {
-				return fmt.Errorf("expand %s in %s: %w", pattern, rule, err)
-			}
-			matched = true
-			if err := visit(pattern, name, file); err != nil {
-				return err
-			}
-		}
-		if !matched {
-			e.note(pattern, "skipped", rule, "this container has no such path")
-		}
-	}
-	return nil
-}
-
-func reasonFor(pattern, name string, file found) string {
-	switch {
-	case name != file.path:
-		return fmt.Sprintf("%s leads to it", name)
-	case pattern != name:
-		return "it matches " + pattern
-	}
-	return "the policy lists it"
-}
-
-func (e *expansion) restrict(patterns []string, effect Effect, rule string) error {
-	return e.each(patterns, rule, func(pattern, name string, file found) error {
-		e.pinLinks(file)
-		if file.path == "/" && effect == Masked {
-			e.note(name, "skipped", rule, "it leads to /, which can't be masked")
-			return nil
-		}
-		e.apply(file, effect, rule, reasonFor(pattern, name, file))
-		return nil
-	})
-}
-
-// grant spares paths from a blanket rule. Unlike a restriction, it must not go
-// wherever a symlink says, or the image could choose what is spared.
-func (e *expansion) grant(patterns []string, effect Effect, rule string) error {
-	err := e.each(patterns, rule, func(pattern, name string, file found) error {
-		at := e.placeOf(file.path)
-		direct := at == nil && file.path == name || at != nil && rebase(file.path, at.point, at.Destination) == name
-		// /bin is often a link to /usr/bin, and the image chooses its programs anyway.
-		if direct || effect == Executable && at == nil {
-			e.apply(file, effect, rule, reasonFor(pattern, name, file))
-		} else {
-			e.note(name, "skipped", rule, fmt.Sprintf("it is a symlink to %s, which the policy would have to list", file.path))
-		}
-		return nil
-	})
-	for _, at := range e.places {
-		if coveredByAny(patterns, at.Destination) {
-			e.add(at.point, e.files.nodes[at.point], effect)
-		}
-	}
-	return err
-}
-
-func (e *expansion) expandTmpfs(cover func(Target) error) error {
-	const rule = "filesystem.tmpfs"
-	err := e.each(e.Policy.Filesystem.Tmpfs, rule, func(pattern, name string, file found) error {
-		switch at := e.placeOf(file.path); {
-		case !file.isDir() && isGlob(pattern):
-		case !file.isDir():
-			return e.Policy.Refuse("a tmpfs at "+name+", which is not a folder", "name a folder in "+rule)
-		case file.path == "/" || file.path == "/dev" || isKernelPath(file.path):
-			return e.Policy.Refuse(fmt.Sprintf("a tmpfs at %s, which is %s in this container", name, file.path), "remove it from "+rule)
-		case at != nil && at.point == file.path && at.Type == "tmpfs" && !IsBind(at.Mount):
-			e.note(file.path, "skipped", rule, "the caller mounts a tmpfs there already")
-		case slices.ContainsFunc(e.Targets, func(outer Target) bool { return within(file.path, outer.Path) }):
-		default:
-			e.Targets = slices.DeleteFunc(e.Targets, func(inner Target) bool { return within(inner.Path, file.path) })
-			e.apply(file, Tmpfs, rule, reasonFor(pattern, name, file))
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for _, target := range e.Targets {
-		if err := cover(target); err != nil {
-			return fmt.Errorf("mount a tmpfs at %s: %w", target.Path, err)
-		}
-		// It goes below the spec's mounts inside it, and over one at the same point.
-		e.places = slices.DeleteFunc(e.places, func(at place) bool { return at.point == target.Path })
-		first := slices.IndexFunc(e.places, func(at place) bool { return within(at.point, target.Path) })
-		if first < 0 {
-			first = len(e.places)
-		}
-		e.places = slices.Insert(e.places, first, place{Mount: specs.Mount{Destination: target.Path, Type: "tmpfs"}, point: target.Path})
-	}
-	return nil
 }

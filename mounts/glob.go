@@ -1,20 +1,24 @@
 package mounts
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 )
 
-// glob returns the paths that a pattern names. "**" doesn't follow symlinks,
-// and nothing enters /proc or /sys unless the pattern starts there.
-func (v *view) glob(pattern string) ([]string, error) {
+// glob returns the paths that a pattern names, and the folders that it couldn't
+// search. "**" follows only the symlinks
+// that follow accepts, and nothing enters /proc or /sys unless the pattern starts there.
+func (v *view) glob(pattern string, follow func(link string) bool) (matches, unreadable []string, err error) {
 	if !isGlob(pattern) {
-		return []string{pattern}, nil
+		return []string{pattern}, nil, nil
 	}
-	s := &search{view: v, pattern: pattern, kernel: isKernelPath(pattern)}
+	s := &search{view: v, pattern: pattern, follow: follow, kernel: isKernelPath(pattern)}
 	for element := range strings.SplitSeq(pattern[1:], "/") {
 		// An element that isn't a pattern by itself has a slash within its braces.
 		if s.deep = strings.Contains(element, "**") || !doublestar.ValidatePattern(element); s.deep {
@@ -22,12 +26,12 @@ func (v *view) glob(pattern string) ([]string, error) {
 		}
 		s.leading = append(s.leading, element)
 	}
-	err := s.visit("", "/", 0)
+	err = s.visit("", "/", 0)
 	// A folder's name may look like a pattern, as "[id]" does in a web project.
 	if _, missing := v.resolve(pattern); missing == nil && !slices.Contains(s.matches, pattern) {
 		s.matches = append(s.matches, pattern)
 	}
-	return s.matches, err
+	return s.matches, s.unreadable, err
 }
 
 func isKernelPath(name string) bool { return within(name, "/proc") || within(name, "/sys") }
@@ -37,12 +41,13 @@ func isKernelPath(name string) bool { return within(name, "/proc") || within(nam
 type search struct {
 	view    *view
 	pattern string
+	follow  func(link string) bool
 	// leading are the pattern's first elements, each of which matches one name.
 	// If deep is set, what follows them can match at any depth.
-	leading []string
-	deep    bool
-	kernel  bool
-	matches []string
+	leading             []string
+	deep                bool
+	kernel              bool
+	matches, unreadable []string
 }
 
 // visit looks in the folder that the pattern reached as name, and that really is at dir.
@@ -54,7 +59,11 @@ func (s *search) visit(name, dir string, depth int) error {
 		return nil
 	}
 	entries, err := s.view.list(dir)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		s.unreadable = append(s.unreadable, dir)
+	} else if errors.Is(err, unix.ENAMETOOLONG) {
+		return fmt.Errorf("the folders below %.200s are nested too deeply to search", dir)
+	} else if err != nil {
 		return err
 	}
 	for _, entry := range entries {
@@ -76,8 +85,8 @@ func (s *search) visit(name, dir string, depth int) error {
 	return nil
 }
 
-func (s *search) descend(name, parent string, entry fs.DirEntry, depth int, followLink bool) error {
-	if !entry.IsDir() && (!followLink || entry.Type() != fs.ModeSymlink) {
+func (s *search) descend(name, parent string, entry fs.DirEntry, depth int, isLeading bool) error {
+	if !entry.IsDir() && (entry.Type() != fs.ModeSymlink || !isLeading && !s.follow(name)) {
 		return nil
 	}
 	dir := strings.TrimSuffix(parent, "/") + "/" + entry.Name()

@@ -25,7 +25,7 @@ func TestGlob(t *testing.T) {
 		"/a/x.pem/*":         "",
 		"/missing/**/secret": "",
 	} {
-		got, err := files.glob(pattern)
+		got, _, err := files.glob(pattern, func(string) bool { return false })
 		if slices.Sort(got); err != nil || strings.Join(got, " ") != want {
 			t.Errorf("%s: got %q, %v, want %q", pattern, got, err, want)
 		}

@@ -118,10 +118,6 @@ func (p *planner) checkRoot() error {
 	if danger := p.dangerOf(root); danger != "" && !p.isListed(root) {
 		return p.Policy.RefuseUnlisted(fmt.Sprintf("%s as a rootfs (%s)", root.Path, danger), "filesystem.host_paths")
 	}
-	if p.host.LinkedDev {
-		// libcontainer would make the device nodes wherever it points.
-		return p.Policy.RefuseOutright("an image whose /dev is a symlink")
-	}
 	if p.Pause && !p.spec.Root.Readonly {
 		// In a pod that shares its pid namespace, the others reach it through /proc/1/root.
 		p.spec.Root.Readonly = true

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -35,8 +34,8 @@ type Host struct {
 	Trusted map[string][]string
 	// Nodes gives the host's device at the path of each of the spec's.
 	Nodes map[string]Device
-	// LinkedDev is set when the image's /dev is a symlink.
-	LinkedDev bool
+	// Landings gives, for each mount's destination, where the image's symlinks lead it.
+	Landings map[string]string
 }
 
 // Source describes a bind source.
@@ -71,7 +70,7 @@ func Observe(p *policy.Policy, spec *specs.Spec, places Places) (*Host, error) {
 		sharesFolders = sharesFolders || source.Type == unix.S_IFDIR && destination(mount) != "/dev/shm"
 	}
 	host.Sensitive = observeSensitive(places.Own, sharesFolders)
-	if sharesFolders {
+	if sharesFolders || within(places.Bundle, spec.Root.Path) {
 		binary, _ := os.Executable()
 		host.OwnFiles = []string{realPath(filepath.Join(places.Bundle, "config.json")), binary}
 	}
@@ -89,8 +88,14 @@ func Observe(p *policy.Policy, spec *specs.Spec, places Places) (*Host, error) {
 			}
 		}
 	}
-	dev, err := os.Lstat(filepath.Join(spec.Root.Path, "dev"))
-	host.LinkedDev = err == nil && dev.Mode().Type() == fs.ModeSymlink
+	// Plan adds a /dev if the spec has none.
+	withDev := &specs.Spec{Root: spec.Root, Mounts: append([]specs.Mount{{Destination: "/dev"}}, spec.Mounts...)}
+	files, landings, err := layOut(withDev, func(mount specs.Mount) string { return host.Sources[mount.Source].Path })
+	if err != nil {
+		return nil, fmt.Errorf("look at the rootfs: %w", err)
+	}
+	files.close()
+	host.Landings = landings
 	return host, nil
 }
 
@@ -126,8 +131,12 @@ func hopsTo(file string) ([]string, error) {
 	if err != nil && !isMissing(err) {
 		return nil, fmt.Errorf("look at %s: %w", file, err)
 	}
+	var hops []string
+	for _, link := range found.links {
+		hops = append(hops, link.path)
+	}
 	// A file that is missing still has a place, where it could be made.
-	return append(slices.Clone(found.links), found.path), nil
+	return append(hops, found.path), nil
 }
 
 // realPath resolves the symlinks in as much of a path as exists.

@@ -42,6 +42,7 @@ var kernelMasks = []struct{ path, reason string }{
 	{"/proc/sched_debug", "it lists the host's processes"},
 	{"/proc/scsi", hardwareReason},
 	{"/proc/slabinfo", layoutReason},
+	{"/proc/softirqs", timingReason},
 	{"/proc/timer_list", timingReason},
 	{"/proc/timer_stats", timingReason},
 	{"/proc/vmallocinfo", layoutReason},
@@ -70,6 +71,8 @@ func (p *planner) planFilesystem(mount *specs.Mount) error {
 			p.note(at, "read-only", "default.sys", "it sets the host's devices and the container's own limits")
 		}
 	case mount.Type == "tmpfs", mount.Type == "devpts", mount.Type == "mqueue":
+	case mount.Type == "bind":
+		return fmt.Errorf("the mount at %s has the type bind, but neither bind nor rbind among its options", at)
 	default:
 		return p.Policy.RefuseOutright(fmt.Sprintf("a %q mount at %s", mount.Type, at))
 	}

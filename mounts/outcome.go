@@ -36,32 +36,19 @@ type Target struct {
 type Outcome struct {
 	Targets []Target
 	Changes []policy.Change
-	// CoveredWorkingDirectory is set when sealing mounted over the parked
-	// init's working directory, so that it must enter that again.
-	CoveredWorkingDirectory bool
+	// CoveredWorkingDirectory is the parked init's working directory, if
+	// sealing mounted over it, so that init must enter it again.
+	CoveredWorkingDirectory string
 }
 
 // Preview expands the rules without a container, by reading the spec's rootfs
 // and bind sources where they lie on the host.
 func (r *Rules) Preview(spec *specs.Spec) (*Outcome, error) {
-	files, err := openView(spec.Root.Path)
+	files, _, err := layOut(spec, func(mount specs.Mount) string { return mount.Source })
 	if err != nil {
 		return nil, err
 	}
 	defer files.close()
-	for _, mount := range spec.Mounts {
-		point, err := files.resolve(mount.Destination)
-		if err != nil && !isMissing(err) {
-			return nil, err
-		}
-		source := ""
-		if IsBind(mount) {
-			source = mount.Source
-		}
-		if err := files.add(point.path, source); err != nil {
-			return nil, err
-		}
-	}
 	e, err := r.newExpansion(spec, files)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,6 @@ package mounts
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -71,7 +70,8 @@ func Plan(p *policy.Policy, spec *specs.Spec, host *Host, options Options) (*Rul
 		spec:  spec, host: host, options: options,
 	}
 	for _, step := range []func() error{
-		plan.checkRoot, plan.checkRulePaths, plan.planMounts, plan.planDevices, plan.planKernelMasks, plan.checkTrustedFiles,
+		plan.checkRoot, plan.checkRulePaths, plan.planMounts, plan.checkLandings,
+		plan.planDevices, plan.planKernelMasks, plan.checkTrustedFiles,
 	} {
 		if err := step(); err != nil {
 			return nil, nil, err
@@ -118,13 +118,13 @@ func (p *planner) planMounts() error {
 	return nil
 }
 
-// unshare turns shared propagation into slave, and leaves other options alone.
+// unshare turns propagation off, and leaves other options alone.
 func (p *planner) unshare(subject, option string) string {
-	if option != "shared" && option != "rshared" {
+	if !slices.Contains([]string{"shared", "rshared", "slave", "rslave"}, option) {
 		return option
 	}
-	p.note(subject, "propagation made one-way", "default.mounts", "the sandbox's mounts must not appear on the host")
-	return strings.Replace(option, "shared", "slave", 1)
+	p.note(subject, "made private", "default.mounts", "the sandbox's mounts must not reach the host, nor the host's arrive without their restrictions")
+	return "rprivate"
 }
 
 func (p *planner) planBind(mount *specs.Mount) error {

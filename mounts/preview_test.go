@@ -105,6 +105,12 @@ func TestRulesExpandToTheRightFiles(t *testing.T) {
 			image:      []string{"tmp/old"},
 			want:       []string{"/tmp tmpfs"},
 		},
+		"a tmpfs elsewhere leaves the defaults in force": {
+			filesystem: policy.Filesystem{Tmpfs: []string{"/tmp"}},
+			image:      []string{"tmp/"},
+			workspace:  []string{".netrc", ".envrc"},
+			want:       []string{"/tmp tmpfs", "/workspace/.envrc read-only", "/workspace/.netrc masked"},
+		},
 		"a bare name is looked for whatever the image's PATH": {
 			process: policy.Process{DenyExec: []string{"npx"}},
 			image:   []string{"usr/bin/npx -> ../lib/npx.js", "usr/lib/npx.js", "usr/local/bin/npx"},

@@ -14,7 +14,7 @@ import (
 var standardPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 
 // multiCallBinaries are the programs that go by the names of many others.
-var multiCallBinaries = []string{"busybox", "toybox", "coreutils"}
+var multiCallBinaries = []string{"busybox", "toybox", "coreutils", "bash", "git"}
 
 const denyExec = "process.deny_exec"
 
@@ -59,6 +59,7 @@ func (e *expansion) denyPrograms() error {
 	if len(e.Policy.Process.DenyExec) == 0 {
 		return nil
 	}
+	e.restrictMoved(e.Policy.Process.DenyExec, DeniedProgram, denyExec)
 	folders := e.programFolders()
 	var denials []denial
 	for _, entry := range e.Policy.Process.DenyExec {
@@ -87,7 +88,7 @@ func (e *expansion) findPrograms(entry string, folders []string) ([]denial, erro
 	var names []string
 	var err error
 	if path.IsAbs(entry) {
-		names, err = e.files.glob(entry)
+		names, err = e.glob(entry, DeniedProgram, denyExec)
 	} else {
 		for _, folder := range folders {
 			var more []string
@@ -117,12 +118,13 @@ func (e *expansion) findPrograms(entry string, folders []string) ([]denial, erro
 // take the shell with it, and removing the name would leave "busybox NAME".
 func (e *expansion) checkNotMultiCall(denied denial, all []denial, folders []string) error {
 	for _, binary := range multiCallBinaries {
-		same := path.Base(denied.path) == binary
+		isNamed := func(name string) bool { return strings.HasPrefix(path.Base(name)+".", binary+".") } // as in busybox.static
+		same := isNamed(denied.path)
 		for _, folder := range folders {
 			file, err := e.files.resolve(path.Join(folder, binary))
 			same = same || err == nil && file.id == denied.id
 		}
-		deniedWhole := slices.ContainsFunc(all, func(other denial) bool { return other.id == denied.id && path.Base(other.name) == binary })
+		deniedWhole := slices.ContainsFunc(all, func(other denial) bool { return other.id == denied.id && isNamed(other.name) })
 		if same && !deniedWhole {
 			return e.Policy.Refuse(
 				fmt.Sprintf("to deny %s alone, as it is one name of the multi-call binary %s", denied.name, binary),

@@ -17,7 +17,7 @@ type found struct {
 	// path has no symlinks. If the file is missing, it is where that would be.
 	path string
 	// links are the symlinks on the way, by paths that have none before them.
-	links []string
+	links []found
 }
 
 // linkReader says where a symlink leads, or returns "" if out of the view.
@@ -44,7 +44,7 @@ func (v *view) resolveWith(name string, follow linkReader) (found, error) {
 			result.path, result.node = next, file
 			continue
 		}
-		if result.links = append(result.links, next); len(result.links) > maxLinks {
+		if result.links = append(result.links, found{node: file, path: next}); len(result.links) > maxLinks {
 			return result, &fs.PathError{Op: "resolve", Path: name, Err: errLinkLoop}
 		}
 		target, err := v.readlink(next)

@@ -18,6 +18,7 @@ type sealer struct {
 	*expansion
 	// proc is the host's /proc.
 	proc *os.File
+	pid  int
 }
 
 // Seal applies the rules in the mount namespace of the parked init with this
@@ -58,7 +59,7 @@ func (r *Rules) Seal(spec *specs.Spec, pid int) (*Outcome, error) {
 			return err
 		}
 		outcome = &e.Outcome
-		return (&sealer{e, proc}).seal()
+		return (&sealer{e, proc, pid}).seal()
 	})
 	return outcome, err
 }
@@ -76,7 +77,6 @@ func (s *sealer) seal() error {
 	if err := s.checkDevices("/dev"); err != nil {
 		return err
 	}
-	workingMount := s.workingMount()
 	var entryPoint string
 	if process := s.Policy.Process; process.AllowExec != nil || len(process.DenyExec)+len(s.Policy.Filesystem.Masked)+len(s.Policy.Filesystem.Tmpfs) > 0 {
 		entryPoint = s.findEntryPoint()
@@ -93,17 +93,16 @@ func (s *sealer) seal() error {
 		return err
 	}
 	s.files.forget()
-	s.CoveredWorkingDirectory = s.workingMount() != workingMount
+	if s.CoveredWorkingDirectory, err = s.coveredWorkingDirectory(); err != nil {
+		return err
+	}
 	return s.checkEntryPoint(entryPoint)
 }
 
-// cutPropagation also stops the host's later mounts from coming in, if they
-// would arrive without restrictions that the policy puts on whole trees.
+// cutPropagation also keeps out the host's later mounts, which would arrive
+// with none of the restrictions.
 func (s *sealer) cutPropagation() error {
-	attributes := &unix.MountAttr{Propagation: unix.MS_SLAVE}
-	if s.Policy.Filesystem.ReadWrite != nil || len(s.Policy.Filesystem.ReadOnly) > 0 || s.Policy.Process.AllowExec != nil {
-		attributes.Propagation = unix.MS_PRIVATE
-	}
+	attributes := &unix.MountAttr{Propagation: unix.MS_PRIVATE}
 	err := unix.MountSetattr(int(s.root().Fd()), "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attributes)
 	return mountError("set the propagation of", s.root(), err)
 }
@@ -113,7 +112,7 @@ func (s *sealer) cutPropagation() error {
 func (s *sealer) checkBinds() error {
 	for _, at := range s.places {
 		// A session puts its own folder in the source's place.
-		if at.bind == nil || at.Source != at.bind.Source || s.files.nodes[at.point].id == at.bind.File {
+		if at.bind == nil || at.Source != at.bind.Source || at.top.id == at.bind.File {
 			continue
 		}
 		mounts, err := readTable(s.proc)
@@ -152,20 +151,30 @@ func (s *sealer) checkDevices(dir string) error {
 	return nil
 }
 
-// workingMount returns the ID of the mount that the process's working directory
-// leads to, or zero if it leads nowhere.
-func (s *sealer) workingMount() int {
-	dir, err := s.files.resolve(s.spec.Process.Cwd)
-	if err != nil {
-		return 0
+// coveredWorkingDirectory returns init's working directory if that path now
+// leads to another mount than the one that init is on. It asks the kernel where
+// init is: the spec's path may go through /proc/self, and the image chooses it.
+func (s *sealer) coveredWorkingDirectory() (string, error) {
+	link := fmt.Sprintf("%d/cwd", s.pid)
+	name := make([]byte, unix.PathMax)
+	size, err := unix.Readlinkat(int(s.proc.Fd()), link, name)
+	var actual unix.Statx_t
+	if err == nil {
+		err = unix.Statx(int(s.proc.Fd()), link, unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID, &actual)
 	}
-	file, err := s.files.open(dir.path, unix.O_PATH)
 	if err != nil {
-		return 0
+		return "", fmt.Errorf("find the working directory of init: %w", err)
+	}
+	dir := string(name[:size])
+	file, err := s.files.open(dir, unix.O_PATH)
+	if err != nil {
+		return dir, nil // It is hidden, which init will say when it tries to enter.
 	}
 	defer file.Close()
-	id, _, _ := mountOf(file)
-	return id
+	if id, _, err := mountOf(file); err != nil || id == int(actual.Mnt_id) {
+		return "", err
+	}
+	return dir, nil
 }
 
 // withTarget lends out a handle to the file that a target was expanded from.

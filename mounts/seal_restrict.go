@@ -12,7 +12,7 @@ import (
 func (s *sealer) applyRestrictions(mounts table) error {
 	targets := s.targetsWith(ReadOnly, Executable, Masked, DeniedProgram, Pinned)
 	for _, target := range targets {
-		for _, alias := range mounts.aliases(target.Path) {
+		for _, alias := range mounts.aliasesOfTree(target.Path) {
 			file, err := s.files.lstat(alias)
 			if err != nil {
 				return err
@@ -108,7 +108,7 @@ func (s *sealer) pinParents(targets []Target, mounts table) error {
 	}
 	slices.Sort(pins)
 	for _, dir := range slices.Compact(pins) {
-		if err := s.makeMountPoint(Target{Path: dir, id: s.files.nodes[dir].id}); err != nil {
+		if err := s.makeMountPoint(Target{Path: dir}); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package mounts
 import (
 	"errors"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 
@@ -58,6 +59,12 @@ func (s *sealer) mountTmpfs(target Target) error {
 				return err
 			}
 		}
+		// libcontainer made a missing working directory, in what this covers.
+		if cwd := path.Clean(s.spec.Process.Cwd); within(cwd, target.Path) && s.placeOf(cwd) == s.placeOf(target.Path) {
+			if err := makeFolders(tmpfs, rebase(cwd, target.Path, "/")); err != nil {
+				return err
+			}
+		}
 		return attach(tmpfs, dir)
 	})
 	for _, tree := range inside {
@@ -97,13 +104,20 @@ func makePlaceFor(tree, tmpfs *os.File, tmpfsPoint string) error {
 		return err
 	}
 	name := rebase(tree.Name(), tmpfsPoint, "/")
-	for _, dir := range parentsOf(name)[1:] {
-		if err := unix.Mkdirat(int(tmpfs.Fd()), "."+dir, 0o755); err != nil && !errors.Is(err, unix.EEXIST) {
-			return mountError("make a place for", tree, err)
-		}
-	}
 	if top.isDir() {
-		return mountError("make a place for", tree, unix.Mkdirat(int(tmpfs.Fd()), "."+name, 0o755))
+		return makeFolders(tmpfs, name)
+	}
+	if err := makeFolders(tmpfs, path.Dir(name)); err != nil {
+		return err
 	}
 	return mountError("make a place for", tree, unix.Mknodat(int(tmpfs.Fd()), "."+name, unix.S_IFREG|0o644, 0))
+}
+
+func makeFolders(tmpfs *os.File, name string) error {
+	for _, dir := range append(parentsOf(name), name) {
+		if err := unix.Mkdirat(int(tmpfs.Fd()), "."+dir, 0o755); err != nil && !errors.Is(err, unix.EEXIST) {
+			return mountError("make "+dir+" in", tmpfs, err)
+		}
+	}
+	return nil
 }

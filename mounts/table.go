@@ -87,6 +87,18 @@ func (t table) hasOwn(point, source string) bool {
 	return mount.Mountpoint == point && mount.FSType == "tmpfs" && mount.Source == source
 }
 
+// aliasesOfTree is aliases for a path and for the mounts below it.
+func (t table) aliasesOfTree(name string) []string {
+	aliases := t.aliases(name)
+	for _, mount := range t {
+		// Masks in /proc and /sys are /dev/null, which no rule for them means.
+		if mount.Mountpoint != name && within(mount.Mountpoint, name) && !isKernelPath(mount.Mountpoint) {
+			aliases = append(aliases, t.aliases(mount.Mountpoint)...)
+		}
+	}
+	return slices.DeleteFunc(aliases, func(alias string) bool { return within(alias, name) })
+}
+
 // aliases returns the other paths that lead to a path's files, as when one host
 // folder is mounted twice, or inside another.
 func (t table) aliases(name string) []string {
@@ -106,7 +118,7 @@ func (t table) aliases(name string) []string {
 		} else if !within(other.Root, inFilesystem) {
 			continue
 		}
-		if t.holding(alias) == other && !within(alias, name) {
+		if t.holding(alias) == other {
 			aliases = append(aliases, alias)
 		}
 	}

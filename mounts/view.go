@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
 )
 
@@ -153,7 +154,7 @@ func (v *view) list(name string) ([]fs.DirEntry, error) {
 		entries, err = dir.ReadDir(0)
 		dir.Close()
 	}
-	if err != nil && !isMissing(err) {
+	if err != nil && (!isMissing(err) || errors.Is(err, fs.ErrPermission)) {
 		return nil, err
 	}
 	for _, layer := range v.layers[1:] {
@@ -180,10 +181,12 @@ func (m mountEntry) IsDir() bool                { return m.isDir }
 func (m mountEntry) Type() fs.FileMode          { return map[bool]fs.FileMode{true: fs.ModeDir}[m.isDir] }
 func (m mountEntry) Info() (fs.FileInfo, error) { return nil, errors.ErrUnsupported }
 
-// isMissing includes a folder closed to this process, which has every right
-// that the sandbox has.
+// isMissing includes what lies in a folder that a rootless runtime may not
+// enter, since its sandbox may not either. Root is refused entry only by the
+// likes of NFS, which may still let the sandbox's user in.
 func isMissing(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, errLinkLoop) || errors.Is(err, unix.EACCES)
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, errLinkLoop) ||
+		errors.Is(err, unix.EACCES) && (os.Geteuid() != 0 || userns.RunningInUserNS())
 }
 
 func (v *view) root() *os.File { return v.layers[0].dir }

@@ -2,10 +2,13 @@ package policy
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agentrun/agentrun/internal/hostfiles"
 )
 
 // Report is what [Library.Check] found.
@@ -79,6 +82,23 @@ func beatenBy(field string, stronger []string) func(string) string {
 	}
 }
 
+// lifts returns the reason for an entry that lifts one of the defaults, or says
+// that it lifts none.
+func lifts(defaults []hostfiles.Entry, reason string) func(string) string {
+	return func(entry string) string {
+		// An absolute path may be above a default, and a pattern may match one.
+		if strings.HasPrefix(entry, "/") || strings.ContainsAny(entry, "*?[{") {
+			return reason
+		}
+		for _, known := range defaults {
+			if matched, _ := path.Match(known.Pattern, entry); matched || strings.HasPrefix(known.Pattern, entry+"/") {
+				return reason
+			}
+		}
+		return "has no effect: no default rule has that name"
+	}
+}
+
 func gluedStars(entry string) string {
 	if slices.ContainsFunc(strings.Split(entry, "/"), func(part string) bool { return part != "**" && strings.Contains(part, "**") }) {
 		return "matches in one directory only: ** must stand alone between slashes, as in /**/*.pem"
@@ -88,8 +108,8 @@ func gluedStars(entry string) string {
 
 func (d *decoder) reviewFilesystem(p *Policy) {
 	f := &p.Filesystem
-	d.warnEach("filesystem.unmask", f.Unmask, always("is hidden by default, and becomes readable"))
-	d.warnEach("filesystem.unprotect", f.Unprotect, always("becomes writable, and what the sandbox writes there may run on the host"))
+	d.warnEach("filesystem.unmask", f.Unmask, lifts(hostfiles.CredentialStores, "is hidden by default, and becomes readable"))
+	d.warnEach("filesystem.unprotect", f.Unprotect, lifts(hostfiles.RunOnHost, "becomes writable, and what the sandbox writes there may run on the host"))
 	d.warnEach("filesystem.host_paths", f.HostPaths, always("may be mounted, which may expose the host"))
 	d.warnEach("filesystem.devices", f.Devices, func(entry string) string {
 		if !strings.HasPrefix(entry, "/dev/") {
@@ -102,6 +122,8 @@ func (d *decoder) reviewFilesystem(p *Policy) {
 	d.warnEach("filesystem.read_write", f.ReadWrite, masked)
 	d.warnEach("filesystem.read_write", f.ReadWrite, beatenBy("filesystem.read_only", f.ReadOnly))
 	d.warnEach("filesystem.read_write", f.ReadWrite, beatenBy("process.allow_exec, which is read-only,", p.Process.AllowExec))
+	d.warnEach("filesystem.tmpfs", f.Tmpfs, beatenBy("filesystem.read_only", f.ReadOnly))
+	d.warnEach("filesystem.tmpfs", f.Tmpfs, beatenBy("process.allow_exec, which is read-only,", p.Process.AllowExec))
 	d.warnEach("filesystem.read_only", f.ReadOnly, masked)
 	d.warnEach("filesystem.unmask", f.Unmask, masked)
 	d.warnEach("filesystem.unprotect", f.Unprotect, beatenBy("filesystem.read_only", f.ReadOnly))
@@ -127,6 +149,9 @@ func (d *decoder) reviewProcess(policy *Policy) {
 	d.warnEach("process.allow_syscalls", p.AllowSyscalls, func(name string) string {
 		if slices.Contains(p.DenySyscalls, name) {
 			return "has no effect: process.deny_syscalls has it too"
+		}
+		if name == "memfd_create" && p.AllowExec != nil {
+			return "defeats process.allow_exec: any program can be run from memory"
 		}
 		return "is let through, which may expose more of the kernel"
 	})
