@@ -89,7 +89,6 @@ func listSessions(c *cli.Context) (*session.Store, []session.Info, error) {
 	progress := showProgress(store)
 	infos, err := store.List()
 	progress.clear()
-	store.Progress = nil
 	return store, infos, err
 }
 

@@ -54,7 +54,6 @@ func applySession(c *cli.Context, s sessionTarget) error {
 				return nil
 			}
 			s.progress.clear()
-			defer s.progress.clear()
 			shown = true
 			if err := printPlan(out, report); err != nil || c.Bool("yes") {
 				return err

@@ -46,6 +46,7 @@ func removeSession(c *cli.Context, prefix string) error {
 	if err := confirm(printable.Line(err.Error()) + ". Remove it?"); err != nil {
 		return fmt.Errorf("session %q was kept: %w", s.name, err)
 	}
+	defer s.progress.clear()
 	return s.Remove(s.name, true)
 }
 
@@ -84,6 +85,7 @@ func pruneSessions(c *cli.Context) error {
 		return err
 	}
 	report := pruneReport{Removed: []string{}, Kept: []string{}}
+	progress := showProgress(store)
 	var errs []error
 	for _, info := range infos {
 		// The user agreed to lose the work that there was when they were asked.
@@ -97,7 +99,8 @@ func pruneSessions(c *cli.Context) error {
 			errs = append(errs, err)
 		}
 	}
-	if errs = append(errs, store.Sweep()); asJSON {
+	errs = append(errs, store.Sweep())
+	if progress.clear(); asJSON {
 		return errors.Join(append(errs, printJSON(report, ""))...)
 	}
 	for _, name := range report.Removed {

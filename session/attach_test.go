@@ -1,9 +1,12 @@
 package session_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/agentrun/agentrun/session"
@@ -99,6 +102,27 @@ func TestWhoMayContinueASession(t *testing.T) {
 	w.must(w.Release("s", second.Container))
 	w.equal("the first's files", w.shell(mount, "ls"), "other\nwork\n")
 	release()
+}
+
+func TestOfContainersThatRaceForANameOneWins(t *testing.T) {
+	w := newWorkshop(t, "")
+	var winners atomic.Int32
+	var group sync.WaitGroup
+	for i := range 16 {
+		group.Go(func() {
+			request := w.request("s")
+			request.Container.ID = fmt.Sprint(i)
+			if _, err := w.Attach(request); err == nil {
+				winners.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	w.equal("winners", winners.Load(), int32(1))
+	for i := range 16 {
+		w.must(w.Release("s", session.Container{Root: "/run/test", ID: fmt.Sprint(i)}))
+	}
+	w.storeIsEmpty()
 }
 
 func TestAPodsContainersShareOneMountForThePodsLife(t *testing.T) {

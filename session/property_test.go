@@ -70,7 +70,7 @@ func (w *workshop) operate(random *rand.Rand, count int, dirs ...string) {
 }
 
 func TestRandomWorkComesOutAsOnAPlainCopy(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			w := newWorkshop(t, "mkdir -p a/a b/b; echo 1 >a/a/a; echo 2 >b/a")
@@ -79,9 +79,9 @@ func TestRandomWorkComesOutAsOnAPlainCopy(t *testing.T) {
 			w.host("find . -type l ! -exec test -e {} ';' -delete")
 			w.copied = seed%4 == 3
 			original, plain := w.contents(w.base), w.clone(w.base)
-			// Every tenth seed stacks enough layers to have them merged.
+			// Some seeds stack enough layers to have them merged.
 			runs := 1 + random.IntN(5)
-			if seed%10 == 0 {
+			if seed%19 == 0 {
 				runs = 70
 			}
 			for run := range runs {

@@ -30,10 +30,14 @@ func (s *Store) Remove(name string, force bool) error {
 		if err := session.Unmount(); err != nil {
 			return err
 		}
+		s.step("removing")()
 		return session.Destroy()
 	})
 }
 
 // Sweep frees the space of what no session refers to: layers that were rolled
 // back or merged, and whatever a killed command left.
-func (s *Store) Sweep() error { return s.disk.CollectDebris() }
+func (s *Store) Sweep() error {
+	s.step("freeing space")()
+	return s.disk.CollectDebris()
+}

@@ -23,7 +23,8 @@ var ErrNotFound = store.ErrNotFound
 // use it at once.
 type Store struct {
 	// Progress, if set, is called for each file that a long operation handles,
-	// with a word for the operation such as "copying".
+	// with a word for the operation such as "copying". One that can't count its
+	// files calls it once.
 	Progress func(activity string)
 
 	disk store.Store

@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/agentrun/agentrun/session"
 )
 
@@ -58,6 +60,63 @@ func TestForksAreIndependentAndTheLastFreesTheLayers(t *testing.T) {
 		w.must(errors.Join(w.Remove("early", true), w.Remove("late", true)))
 		w.storeIsEmpty()
 	})
+}
+
+func TestRestoreKeepsLaterWorkOrForks(t *testing.T) {
+	w := newWorkshop(t, "")
+	w.agent("s", "echo checkpointed >f")
+	w.must(w.Snapshot("s", "tag", nil))
+	w.agent("s", "echo later >f")
+	restore := func(name, namespace string) error {
+		request := w.request(name)
+		request.Resume, request.Namespace = true, namespace
+		return w.Restore("s", "tag", request)
+	}
+	w.fails(restore("s", "other"), "Kubernetes namespace")
+	w.must(restore("fork", ""))
+	w.equal("the files", w.agent("fork", "cat f")+w.agent("s", "cat f"), "checkpointed\nlater\n")
+
+	for range 2 {
+		w.must(restore("s", ""))
+		w.equal("the file", w.agent("s", "cat f"), "checkpointed\n")
+	}
+	infos, err := w.List()
+	w.must(err)
+	w.equal("snapshots", len(infos[1].Snapshots), 2)
+	w.must(w.Rollback("s", infos[1].Snapshots[1]))
+	w.equal("the later work", w.agent("s", "cat f"), "later\n")
+}
+
+func TestForksComeAndGoAtOnceWithoutLosingALayer(t *testing.T) {
+	w := newWorkshop(t, "")
+	w.agent("s", "echo shared >f")
+	cycle := func(name string) error {
+		request := w.request(name)
+		request.Resume = true
+		if err := errors.Join(w.Fork("s", "", name, nil), w.Sweep()); err != nil {
+			return err
+		}
+		for range 2 {
+			attachment, err := w.Attach(request)
+			if err != nil {
+				return err
+			}
+			err = os.Rename(attachment.Mounts[0]+"/f", attachment.Mounts[0]+"/g")
+			err = errors.Join(err, os.Rename(attachment.Mounts[0]+"/g", attachment.Mounts[0]+"/f"))
+			if err := errors.Join(err, w.Release(name, request.Container), w.Sweep()); err != nil {
+				return err
+			}
+		}
+		return w.Remove(name, true)
+	}
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i := range 80 {
+		group.Go(func() error { return cycle(fmt.Sprint("fork", i)) })
+	}
+	w.must(group.Wait())
+	w.must(errors.Join(w.Remove("s", true), w.Sweep()))
+	w.storeIsEmpty()
 }
 
 func TestSixHundredSnapshotsAllStayUsable(t *testing.T) {
