@@ -34,7 +34,7 @@ func (f *folder) collect(r *record, namespace *netns.Handle, forget bool) error 
 	if err := f.noteKilledGate(r); err != nil || namespace == nil {
 		return err
 	}
-	tallies, err := namespace.Collect(forget)
+	tallies, err := namespace.Collect(firewall.Ruleset{Network: r.Policy.Network}, forget)
 	if len(tallies) == 0 {
 		return err
 	}
@@ -47,7 +47,7 @@ func (f *folder) collect(r *record, namespace *netns.Handle, forget bool) error 
 			return err
 		}
 	}
-	return nil
+	return err
 }
 
 func (f *folder) noteKilledGate(r *record) error {

@@ -4,54 +4,24 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/google/nftables"
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
-func table() *nftables.Table {
-	return &nftables.Table{Family: nftables.TableFamilyINet, Name: "agentrun"}
-}
-
-// withConn runs work with one netlink socket, whose buffers fit a batch of the
-// given number of messages and their acknowledgements.
-func withConn(messages int, work func(*nftables.Conn) error) error {
-	conn, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
-		const fitsDefault, perMessage = 64, 4096
-		if messages <= fitsDefault {
-			return nil
-		}
-		return errors.Join(socket.SetReadBuffer(messages*perMessage), socket.SetWriteBuffer(messages*perMessage))
-	}))
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(conn), conn.CloseLasting())
-}
+const tableName = "agentrun"
 
 // Install puts a ruleset in force, in place of any other, in one transaction:
 // each packet meets the old rules or the new. The tallies are kept.
 func Install(ruleset Ruleset) error {
-	chains := ruleset.chains()
-	messages := 0
-	for _, c := range chains {
-		messages += 2 + len(c.rules)
+	var b batch
+	b.addTable()
+	b.deleteRules()
+	for _, set := range ruleset.tallySets() {
+		b.addSet(set.Set)
 	}
-	err := withConn(messages, func(conn *nftables.Conn) error {
-		t := conn.AddTable(table())
-		conn.FlushTable(t)
-		for _, c := range chains {
-			if err := addTallySets(conn, c.Name); err != nil {
-				return err
-			}
-			c.Table = t
-			conn.AddChain(&c.Chain)
-			for _, rule := range c.rules {
-				conn.AddRule(&nftables.Rule{Table: t, Chain: &c.Chain, Exprs: rule})
-			}
-		}
-		return conn.Flush()
-	})
+	for _, c := range ruleset.chains() {
+		b.addChain(c)
+	}
+	err := b.commit()
 	for _, lack := range []error{unix.ENOENT, unix.EOPNOTSUPP, unix.EPROTONOSUPPORT} {
 		if errors.Is(err, lack) {
 			// Not wrapped: engines take ENOENT's text for a missing program.
@@ -69,11 +39,10 @@ func Install(ruleset Ruleset) error {
 
 // Remove takes away the table and the gate's routes, if they are there.
 func Remove() error {
-	err := withConn(2, func(conn *nftables.Conn) error {
-		conn.DelTable(conn.AddTable(table()))
-		return conn.Flush()
-	})
-	if err = errors.Join(err, removeRoutes()); err != nil {
+	var b batch
+	b.addTable()
+	b.deleteTable()
+	if err := errors.Join(b.commit(), removeRoutes()); err != nil {
 		return fmt.Errorf("remove the egress rules: %w", err)
 	}
 	return nil

@@ -2,7 +2,6 @@ package firewall
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -17,9 +16,13 @@ import (
 // address family and decision, until they are collected.
 const MaxTallies = 1024
 
-// tallyLife is long because only what is left of it matters: it tells when a
-// destination was last tried.
-const tallyLife = 365 * 24 * time.Hour
+const (
+	// tallyLife is long because only what is left of it matters: it tells when
+	// a destination was last tried.
+	tallyLife = 365 * 24 * time.Hour
+	// sweepInterval keeps the kernel from looking for expired tallies every second.
+	sweepInterval = time.Hour
+)
 
 // Tally counts the kernel's decisions about one destination.
 type Tally struct {
@@ -32,23 +35,26 @@ type Tally struct {
 	Last     time.Time
 }
 
-func tallySet(chain string, f family) *nftables.Set {
-	address := nftables.TypeIPAddr
-	if f == ipv6 {
-		address = nftables.TypeIP6Addr
-	}
-	return &nftables.Set{
-		Table: table(), Name: chain + f.suffix, ID: 1, // Rules find it by name; an ID keeps the library from racing to make one.
-		KeyType: nftables.MustConcatSetType(address, nftables.TypeInetProto, nftables.TypeInetService),
-		Dynamic: true, Size: MaxTallies, HasTimeout: true, Timeout: tallyLife,
-	}
+type tallySet struct {
+	*nftables.Set
+	family  family
+	allowed bool
 }
 
-func addTallySets(conn *nftables.Conn, chain string) error {
-	if chain != allowedChain && chain != deniedChain {
-		return nil
+func (r Ruleset) tallySets() (sets []tallySet) {
+	chains := []string{deniedChain}
+	if r.allowsAddresses() {
+		chains = append(chains, allowedChain)
 	}
-	return errors.Join(conn.AddSet(tallySet(chain, ipv4), nil), conn.AddSet(tallySet(chain, ipv6), nil))
+	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: tableName}
+	for _, chain := range chains {
+		for f, address := range map[family]nftables.SetDatatype{ipv4: nftables.TypeIPAddr, ipv6: nftables.TypeIP6Addr} {
+			key := nftables.MustConcatSetType(address, nftables.TypeInetProto, nftables.TypeInetService)
+			set := &nftables.Set{Table: table, Name: chain + f.suffix, KeyType: key, Size: MaxTallies, Timeout: tallyLife}
+			sets = append(sets, tallySet{set, f, chain == allowedChain})
+		}
+	}
+	return sets
 }
 
 // tallyChain counts a packet under its destination, then gives the verdict.
@@ -72,36 +78,25 @@ func tallyChain(name string, verdict clause) *chain {
 	return c
 }
 
-// Collect returns the tallies. With forget, it also empties the sets, which
-// takes the kernel some milliseconds.
-func Collect(forget bool) (tallies []Tally, err error) {
-	err = withConn(0, func(conn *nftables.Conn) error {
-		for _, chain := range []string{deniedChain, allowedChain} {
-			for _, f := range []family{ipv4, ipv6} {
-				set := tallySet(chain, f)
-				elements, err := conn.GetSetElements(set)
-				if err != nil && isAbsent(conn, set) {
-					break
-				} else if err != nil {
-					return err
-				}
-				tallies = append(tallies, parseTallies(elements, f, chain == allowedChain)...)
-				if forget && len(elements) > 0 {
-					conn.FlushSet(set)
-				}
-			}
-		}
-		return conn.Flush()
-	})
+// Collect returns the tallies of the ruleset that is in force. With forget, it
+// also empties the sets, which takes the kernel some milliseconds.
+func Collect(ruleset Ruleset, forget bool) (tallies []Tally, err error) {
+	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
-		return nil, fmt.Errorf("read the kernel's egress decisions: %w", err)
+		return nil, err
 	}
-	return tallies, nil
-}
-
-func isAbsent(conn *nftables.Conn, set *nftables.Set) bool {
-	_, err := conn.GetSetByName(set.Table, set.Name)
-	return errors.Is(err, unix.ENOENT)
+	defer conn.CloseLasting() //nolint:errcheck // Nothing is pending.
+	for _, set := range ruleset.tallySets() {
+		elements, err := conn.GetSetElements(set.Set)
+		if err != nil {
+			return tallies, fmt.Errorf("read the kernel's egress decisions: %w", err)
+		}
+		tallies = append(tallies, parseTallies(elements, set.family, set.allowed)...)
+		if forget && len(elements) > 0 {
+			conn.FlushSet(set.Set)
+		}
+	}
+	return tallies, conn.Flush()
 }
 
 func parseTallies(elements []nftables.SetElement, f family, allowed bool) []Tally {

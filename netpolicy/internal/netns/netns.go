@@ -44,9 +44,14 @@ type request struct {
 	Cookie   bool
 	Install  *firewall.Ruleset
 	Remove   bool
-	Collect  *struct{ Forget bool }
+	Collect  *collection
 	OpenGate *struct{ Everything bool }
 	Sockets  *firewall.SocketKind
+}
+
+type collection struct {
+	Ruleset firewall.Ruleset
+	Forget  bool
 }
 
 type result struct {
@@ -75,8 +80,8 @@ func (h *Handle) Remove() error {
 }
 
 // Collect is [firewall.Collect].
-func (h *Handle) Collect(forget bool) ([]firewall.Tally, error) {
-	done, _, err := h.do(request{Collect: &struct{ Forget bool }{forget}})
+func (h *Handle) Collect(ruleset firewall.Ruleset, forget bool) ([]firewall.Tally, error) {
+	done, _, err := h.do(request{Collect: &collection{ruleset, forget}})
 	return done.Tallies, err
 }
 
@@ -125,7 +130,7 @@ func (r request) runIn(namespace *os.File) (done result, files []*os.File, err e
 		case r.Remove:
 			err = firewall.Remove()
 		case r.Collect != nil:
-			done.Tallies, err = firewall.Collect(r.Collect.Forget)
+			done.Tallies, err = firewall.Collect(r.Collect.Ruleset, r.Collect.Forget)
 		case r.OpenGate != nil:
 			done.Gate, files, err = firewall.OpenGate(r.OpenGate.Everything)
 		case r.Sockets != nil:
