@@ -31,7 +31,7 @@ func Collect(stateDir string) error {
 }
 
 func (f *folder) collect(r *record, namespace *netns.Handle, forget bool) error {
-	if err := f.noteKilledGate(r); err != nil || namespace == nil {
+	if err := f.noteKilledGate(r); err != nil || namespace == nil || isOpen(r.Policy) {
 		return err
 	}
 	tallies, err := namespace.Collect(firewall.Ruleset{Network: r.Policy.Network}, forget)

@@ -27,7 +27,11 @@ func (s *Seal) enforce(f *folder, r *record, namespace *netns.Handle, why occasi
 	changed := why != joining
 	if NeedsGate(r.Policy) {
 		order := r.order()
-		gate, err := supervisor.Instruct(f.path, order)
+		// A supervisor that is there before the first container is a crashed create's.
+		gate, err := firewall.Gate{}, supervisor.ErrNotRunning
+		if why != sealing {
+			gate, err = supervisor.Instruct(f.path, order)
+		}
 		if errors.Is(err, supervisor.ErrNotRunning) {
 			changed = true
 			gate, err = s.startGate(f, r, namespace, order)

@@ -122,7 +122,8 @@ func (s *Seal) join(f *folder, c Container, joiner member) error {
 		if err := s.enforce(f, r, s.held, occasion); err != nil {
 			return err
 		}
-		if err := announce(r, c, first); err != nil {
+		// A gate needs its log. The kernel's rules hold, and keep count, without one.
+		if err := announce(r, c, first); err != nil && NeedsGate(c.Policy) {
 			return err
 		}
 	}
@@ -131,8 +132,7 @@ func (s *Seal) join(f *folder, c Container, joiner member) error {
 
 func sameRules(a, b *policy.Policy) bool { return isOpen(a) && isOpen(b) || a.Digest() == b.Digest() }
 
-// announce begins a container's log, where there is something to say. With a
-// gate, that also shows that the log can be written.
+// announce begins a container's log, where there is something to say.
 func announce(r *record, c Container, first bool) error {
 	entry := policyRecord(c.Origin, c.Policy, "in force")
 	if !first && r.DataDir == c.DataDir {

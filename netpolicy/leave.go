@@ -26,6 +26,7 @@ func (s *Seal) Leave(stateDir string) error {
 			s.held = f.reach(t, members)
 		}
 		if r != nil && len(r.Members) > 0 {
+			_ = f.collect(r, s.held, true) // As in vacate.
 			return f.write(r)
 		}
 		if err := f.vacate(r, s.held, r == nil && t.JoinedPath != "" || r != nil && r.Lasting); err != nil {

@@ -21,6 +21,8 @@ const (
 	// refuses memory at the hard one.
 	softMemoryLimit = 256 << 20
 	hardMemoryLimit = 1 << 30
+	// openFiles leaves room for two sockets and a pipe for each connection.
+	openFiles = 20000
 )
 
 // EmptyRoot returns a folder that has been removed, so that nothing can ever be
@@ -62,6 +64,8 @@ func canBecomeNobody() bool {
 func Self(emptyRoot *os.File) error {
 	defer emptyRoot.Close()
 	debug.SetMemoryLimit(softMemoryLimit)
+	// Where the limit can't be raised, the gate holds fewer connections.
+	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: openFiles, Max: openFiles})
 	for _, step := range []struct {
 		what string
 		do   func() error

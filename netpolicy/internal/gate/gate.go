@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,8 @@ const (
 	retryPause = 20 * time.Millisecond
 	// stopTime is how long connections get to write their last records.
 	stopTime = 500 * time.Millisecond
+	// restTime after its last connection, the gate gives back the memory that it used.
+	restTime = 2 * time.Second
 )
 
 type gate struct {
@@ -35,6 +38,7 @@ type gate struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	clients atomic.Int64
+	rest    *time.Timer
 	flows   flows
 }
 
@@ -47,7 +51,7 @@ type state struct {
 }
 
 func newGate(outside host, settings Settings, config inspect.Config) (*gate, error) {
-	g := &gate{host: outside, ipv6: settings.IPv6, names: newNameTable()}
+	g := &gate{host: outside, ipv6: settings.IPv6, names: newNameTable(), rest: time.AfterFunc(restTime, debug.FreeOSMemory)}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	config.Dial, config.Record = g.dialForInspector, g.recordInspection
 	var err error
@@ -130,7 +134,11 @@ func (g *gate) accept(listener *net.TCPListener) {
 			continue
 		}
 		go func() {
-			defer g.clients.Add(-1)
+			defer func() {
+				if g.clients.Add(-1) == 0 {
+					g.rest.Reset(restTime)
+				}
+			}()
 			defer client.Close()
 			if to, err := originalDestination(client); err == nil {
 				g.serve(client, to)

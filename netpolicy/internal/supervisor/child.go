@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"time"
 
@@ -14,8 +15,12 @@ import (
 	"github.com/agentrun/agentrun/netpolicy/internal/wire"
 )
 
-// graceTime is how long the gate gets to end by itself.
-const graceTime = time.Second
+const (
+	// graceTime is how long the gate gets to end by itself.
+	graceTime = time.Second
+	// maxGateCPUs bounds the work that a sandbox can cause outside its cgroup.
+	maxGateCPUs = 4
+)
 
 // child is the gate's process. What it sends is bounded and checked, since the
 // sandbox may have taken it over.
@@ -43,6 +48,7 @@ func startChild(root *os.File) (*child, error) {
 	// This process runs from a sealed copy of the binary, so the gate does too.
 	c.cmd = reexec.Command(gate.Role, append(files, root)...)
 	c.cmd.SysProcAttr = confine.Attributes()
+	c.cmd.Env = append(c.cmd.Env, fmt.Sprint("GOMAXPROCS=", min(runtime.NumCPU(), maxGateCPUs)))
 	c.cmd.Stderr = &c.stderr
 	if err := c.cmd.Start(); err != nil {
 		return nil, err

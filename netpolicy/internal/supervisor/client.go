@@ -63,6 +63,7 @@ func Start(scratchDir string) (*Starting, error) {
 	}
 	defer theirs.Close()
 	cmd := reexec.Command(Role, theirs, root)
+	cmd.Env = append(cmd.Env, "GOMAXPROCS=1", "GOGC=25") // It does little, and stays long.
 	if err := detach.Start(cmd, scratchDir); err != nil {
 		channel.Close()
 		return nil, fmt.Errorf("start the gate's supervisor: %w", err)
