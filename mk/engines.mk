@@ -13,4 +13,4 @@ test-kubernetes: test-packages
 # The suite's programs poll once a second, so many can run at once.
 conformance:
 	@scripts/install-packages $(BUILD_PACKAGES) jq
-	@$(MAKE) --no-print-directory test-integration INTEGRATION_SUITES=./tests/conformance TESTFLAGS='-v -parallel=12 $(TESTFLAGS)'
+	@$(MAKE) --no-print-directory test-integration INTEGRATION_SUITES=./tests/conformance TESTFLAGS='-v -parallel=8 $(TESTFLAGS)'

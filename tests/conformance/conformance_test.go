@@ -22,7 +22,7 @@ func TestCompatPassesWhatRuncPasses(t *testing.T) {
 	for _, program := range programs {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
-			reference, got := runSuiteProgram(t, program, runc), runSuiteProgram(t, program, compat)
+			reference, got := runOnBoth(t, program, runc, compat)
 			checks.Add(int64(len(reference.checks)))
 			runcPasses.Add(int64(reference.passes()))
 			compatPasses.Add(int64(got.passes()))
@@ -37,8 +37,8 @@ func TestCompatPassesWhatRuncPasses(t *testing.T) {
 // or if the comparison can't see a difference.
 func TestDefaultPolicyChangesOnlyWhatTheDocsList(t *testing.T) {
 	suitePrograms(t)
-	reference := runSuiteProgram(t, "default", withUpdatedSpecs(t, rig.Runc(t)))
-	lost := runSuiteProgram(t, "default", withUpdatedSpecs(t, pinned(t, "default"))).shortfall(reference)
+	reference, got := runOnBoth(t, "default", withUpdatedSpecs(t, rig.Runc(t)), withUpdatedSpecs(t, pinned(t, "default")))
+	lost := got.shortfall(reference)
 	if len(lost) == 0 {
 		t.Fatalf("no difference shows. runc passes %d checks, and says: %s", reference.passes(), reference.stderr)
 	}

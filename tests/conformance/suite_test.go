@@ -68,15 +68,22 @@ for hierarchy in $(findmnt --list --noheadings --types cgroup,cgroup2 --output T
 done
 exec unshare --cgroup "$@"`
 
-// runSuiteProgram returns what one of the suite's programs finds of a runtime.
-func runSuiteProgram(t *testing.T, program, runtimePath string) report {
+// runOnBoth returns what one of the suite's programs finds of two runtimes. It
+// spends most of its time waiting, so the two runs overlap.
+func runOnBoth(t *testing.T, program, first, second string) (report, report) {
 	t.Helper()
-	scratch := rig.TempDir(t)
-	cmd := exec.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", confine, "confine", rig.NewCgroup(t), "./"+program)
-	cmd.Dir = rig.CachePath(suiteCache)
-	cmd.Env = append(os.Environ(), "RUNTIME="+runtimePath, "TMPDIR="+scratch)
-	result := rig.Spawn(t, cmd).Wait()
-	return parseReport(result.Stdout, result.Code, strings.TrimSpace(result.Stderr))
+	start := func(runtimePath string) *rig.Process {
+		cmd := exec.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", confine, "confine", rig.NewCgroup(t), "./"+program)
+		cmd.Dir = rig.CachePath(suiteCache)
+		cmd.Env = append(os.Environ(), "RUNTIME="+runtimePath, "TMPDIR="+rig.TempDir(t))
+		return rig.Spawn(t, cmd)
+	}
+	finish := func(run *rig.Process) report {
+		result := run.Wait()
+		return parseReport(result.Stdout, result.Code, strings.TrimSpace(result.Stderr))
+	}
+	one, other := start(first), start(second)
+	return finish(one), finish(other)
 }
 
 // pinned returns a link to the binary that pins a policy, since the suite passes no flags.
