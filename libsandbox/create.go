@@ -93,6 +93,7 @@ func (r *Runtime) newRecord(plan *Plan) record {
 		Digest:       plan.Policy.Digest(),
 		Pinned:       r.Policy,
 		Pod:          plan.pod,
+		Root:         r.Root,
 		DataDir:      r.DataDir,
 		PolicyDir:    r.PolicyDir,
 		RunDir:       r.RunDir,

@@ -52,6 +52,9 @@ type record struct {
 	Pinned string `json:"pinned,omitempty"`
 	Pod    *pod   `json:"pod,omitempty"`
 
+	// Root is as it was spelled then. Sessions and networks know the sandbox by
+	// that, and Docker's is under both /var/run and /run.
+	Root string `json:"root"`
 	// Later calls may come without the global flags.
 	DataDir   string `json:"data_dir"`
 	PolicyDir string `json:"policy_dir"`
@@ -118,7 +121,16 @@ func (s *Sandbox) loadRecord() error {
 	}
 	s.record = loaded
 	s.runtime.DataDir, s.runtime.PolicyDir, s.runtime.RunDir = loaded.DataDir, loaded.PolicyDir, loaded.RunDir
+	if loaded.Root != s.runtime.Root && isSameFolder(loaded.Root, s.runtime.Root) {
+		s.runtime.Root = loaded.Root
+	}
 	return nil
+}
+
+func isSameFolder(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 // replacePolicy records the policy that a live update put in force.

@@ -1,8 +1,10 @@
 package stress
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
+	"testing"
 
 	"github.com/agentrun/agentrun/tests/rig"
 )
@@ -34,6 +36,7 @@ func crashDockerd(l *lab, k *killer) {
 		start.Wait().OK()
 	}
 	docker.Do("rm", "--force", id).OK()
+	// A daemon that dies takes the delete that it was running with it, and doesn't repeat that.
 	l.plain.Do("delete", "--force", id).OK()
 	l.expectNothingLeft()
 	said := rig.ReadFile(l.t, output)
@@ -41,4 +44,14 @@ func crashDockerd(l *lab, k *killer) {
 	if _, done := workOf(said); done {
 		l.expectWorkKept(id, said)
 	}
+}
+
+// Docker says /var/run, and whoever cleans up after it may say /run.
+func TestCrashesAreCleanedUpByAnotherPathToTheRoot(t *testing.T) {
+	l := newLab(t)
+	c := l.startAgent()
+	link := filepath.Join(rig.TempDir(t), "link")
+	rig.Must(t, os.Symlink(l.plain.Root, link))
+	l.plain.With("--root", link).Do("delete", "--force", c.ID).OK()
+	l.expectNothingLeft()
 }
