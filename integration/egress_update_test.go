@@ -81,6 +81,32 @@ func TestEgressUpdateHasNoOpenMoment(t *testing.T) {
 	lab.expectUnseen(never, "")
 }
 
+func TestEgressStillFailsAtOnceWhenAnUpdateLeavesNoGate(t *testing.T) {
+	lab := newEgressLab(t)
+	host := lab.echoHost("echo", 7)
+	c := lab.start(allowing(host.Name + ":7"))
+	remembered := strings.Fields(c.Exec("probe", "resolve", host.Name).OK())[0]
+	lab.update(c, "mode: enforce").OK()
+	tryEcho(c, "tcp", remembered, 7).Fails("ECONNREFUSED")
+
+	bare := lab.runtime.WithPolicy(networkPolicy("uplink: host", allowing(host.Name+":7"))).Start(lab.bundle())
+	lab.update(bare, "uplink: host").OK()
+	tryEcho(bare, "tcp", host.IPv4, 7).Fails("ENETUNREACH")
+	lab.update(bare, "uplink: host", "allow: [{host: "+host.Name+", methods: [GET]}]").Fails("need a new sandbox")
+	tryEcho(bare, "tcp", host.IPv4, 7).Fails("ENETUNREACH")
+	lab.expectUnseen(host, "")
+}
+
+func TestEgressUpdateIsWhatExplainShows(t *testing.T) {
+	lab := newEgressLab(t)
+	c := lab.start(allowing(lab.Name("old")))
+	lab.update(c, allowing(lab.Name("new"))).OK()
+	shown := lab.runtime.Do("policy", "explain", c.ID).Says(lab.Name("new"), "CAP_NET_RAW").OK()
+	if strings.Contains(shown, lab.Name("old")) {
+		t.Errorf("the old entry is still shown:\n%s", shown)
+	}
+}
+
 func TestEgressUpdateRefusesAnyOtherDifference(t *testing.T) {
 	lab := newEgressLab(t)
 	host := lab.echoHost("echo", 7)

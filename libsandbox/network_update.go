@@ -1,8 +1,11 @@
 package libsandbox
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/agentrun/agentrun/netpolicy"
 	"github.com/agentrun/agentrun/policy"
@@ -33,6 +36,25 @@ func (s *Sandbox) UpdateNetwork(next *policy.Policy) error {
 		}
 		return func() error { return member.replacePolicy(next) }, member.checkCannotEdit(next)
 	})
+}
+
+// replacePolicy records the policy that a live update put in force, and what
+// it changes in place of the old one.
+func (s *Sandbox) replacePolicy(p *policy.Policy) error {
+	outdated := netpolicy.Changes(s.Policy())
+	s.record.Policy, s.record.Digest = p, p.Digest()
+	if err := s.store(recordFile, s.record); err != nil {
+		return err
+	}
+	var sealed seal
+	if err := s.load(sealFile, &sealed); errors.Is(err, fs.ErrNotExist) {
+		return nil // Its create hasn't finished, and must not seem to have.
+	} else if err != nil {
+		return err
+	}
+	sealed.Changes = slices.DeleteFunc(sealed.Changes, func(c policy.Change) bool { return slices.Contains(outdated, c) })
+	sealed.Changes = append(sealed.Changes, netpolicy.Changes(p)...)
+	return s.store(sealFile, sealed)
 }
 
 func (s *Sandbox) checkCannotEdit(p *policy.Policy) error {

@@ -133,12 +133,6 @@ func isSameFolder(a, b string) bool {
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
-// replacePolicy records the policy that a live update put in force.
-func (s *Sandbox) replacePolicy(p *policy.Policy) error {
-	s.record.Policy, s.record.Digest = p, p.Digest()
-	return s.store(recordFile, s.record)
-}
-
 func (s *Sandbox) requireSealed() error {
 	_, err := os.Stat(s.path(sealFile))
 	if errors.Is(err, fs.ErrNotExist) {

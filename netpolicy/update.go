@@ -65,8 +65,13 @@ func (f *folder) swap(t *ticket, r *record, next *policy.Policy) error {
 	// The tallies so far are explained by the old rules. A log that can't be
 	// written is no reason to keep those rules.
 	_ = f.collect(r, namespace, true)
+	previous := r.Policy
 	r.Policy = next
 	if err := new(Seal).enforce(f, r, namespace, updating); err != nil {
+		if r.Policy = previous; !NeedsGate(previous) {
+			// A gate that failed to start has left its routes.
+			err = errors.Join(err, new(Seal).enforce(f, r, namespace, updating))
+		}
 		return err
 	}
 	return f.write(r)

@@ -12,6 +12,13 @@ const tableName = "agentrun"
 // Install puts a ruleset in force, in place of any other, in one transaction:
 // each packet meets the old rules or the new. The tallies are kept.
 func Install(ruleset Ruleset) error {
+	if ruleset.Replaces && ruleset.Gate == nil {
+		// These rules would take what an earlier gate's routes lead to loopback
+		// for local traffic, and its sender would wait in vain.
+		if err := removeRoutes(); err != nil {
+			return fmt.Errorf("remove the gate's routes: %w", err)
+		}
+	}
 	var b batch
 	b.addTable()
 	b.deleteRules()
