@@ -126,6 +126,16 @@ func TestEgressGateEndsWithItsLastContainerWithoutADelete(t *testing.T) {
 	}
 }
 
+func TestEgressGateGetsNewCredentialsBesideAContainerThatHasExited(t *testing.T) {
+	lab, tokens := newEgressLab(t), newTokenService(t)
+	api, link := lab.Serve(lab.Name("api"), tokens.guard(rig.Text("admitted"))), lab.Namespace()
+	runtime := lab.runtime.WithPolicy(tokens.injectingPolicy(lab.Internet, api.Name))
+	runtime.Start(lab.bundle().Join(specs.NetworkNamespace, link.Path)).Stop()
+	rig.Eventually(t, "the revocation", func() bool { return len(tokens.log("revoked")) == 1 })
+	successor := lab.withResolvConf(rig.NewDebianBundle(t, "curl", "-sS", "https://"+api.Name), "")
+	runtime.Run(successor.Join(specs.NetworkNamespace, link.Path)).Prints("admitted")
+}
+
 func TestEgressStaysClosedWhenTheGateDiesUntilAnUpdate(t *testing.T) {
 	for _, victim := range []string{"gate", "supervisor"} {
 		t.Run(victim, func(t *testing.T) {

@@ -24,7 +24,7 @@ type Container struct {
 	// ResolvConf is the engine's file on the host, if the sandbox can't edit it.
 	ResolvConf string
 	// Secrets and Counts are the files of the credentials and the inference
-	// limits, if there are any. They must last as long as the namespace.
+	// limits, if there are any. They must last while any container runs there.
 	Secrets, Counts string
 	// Attended means that this process will stay to call [Seal.Leave], so the
 	// namespace needs no mount to keep it until then.
@@ -111,7 +111,8 @@ func (s *Seal) join(f *folder, c Container, joiner member) error {
 			"containers that share a network namespace need the same policy")
 	}
 	r.Members = append(r.Members, joiner)
-	r.Secrets, r.Counts = cmp.Or(r.Secrets, c.Secrets), cmp.Or(r.Counts, c.Counts)
+	// If the others have all exited, their secrets are gone and the joiner's are new.
+	r.Secrets, r.Counts = cmp.Or(c.Secrets, r.Secrets), cmp.Or(r.Counts, c.Counts)
 
 	if !isOpen(c.Policy) {
 		if !c.Attended {
