@@ -38,7 +38,7 @@ func NewWriter(dataDir string, origin Origin) *Writer {
 func (w *Writer) Write(record Record) error {
 	record = record.Clipped()
 	record.Origin, record.Time, record.Count = w.origin, time.Time{}, 0
-	if record.Event == Inference && record.Decision == Allow {
+	if record.Event == Inference && record.Decision != Deny {
 		return Append(w.dataDir, record) // Each has its own cost.
 	}
 

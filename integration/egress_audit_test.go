@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/agentrun/agentrun/audit"
 	"github.com/agentrun/agentrun/tests/rig"
 )
@@ -64,6 +66,15 @@ func TestEgressAuditSaysWhySomethingFailed(t *testing.T) {
 			t.Errorf("a record has no %s", field)
 		}
 	}
+}
+
+func TestEgressAuditShowsAnAllowedRequestThatFailed(t *testing.T) {
+	lab := newEgressLab(t)
+	untrusted := lab.Serve(lab.Name("api"), rig.Text("reached"))
+	runtime := lab.runtime.WithPolicy(networkPolicy("allow: [{host: " + untrusted.Name + ", methods: [GET]}]"))
+	bundle := lab.withResolvConf(rig.NewDebianBundle(t, "curl", "-sS", "https://"+untrusted.Name), "")
+	runtime.Run(bundle.Join(specs.NetworkNamespace, lab.Namespace().Path)).Says("network.trust_ca")
+	runtime.Do("audit", "--denied", "--all").Says("fail", "network.trust_ca")
 }
 
 func TestEgressKernelDenialsAreBounded(t *testing.T) {

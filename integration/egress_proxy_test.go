@@ -82,9 +82,28 @@ func TestEgressGoesThroughACompanyProxy(t *testing.T) {
 			if !slices.Equal(slices.Compact(proxy.asked), want) {
 				t.Errorf("the proxy was asked %q, want %q", proxy.asked, want)
 			}
+			lab.awaitRecord(c, "allow connect "+web.Name+":80 ")
 			lab.awaitRecord(c, "fail connect "+web.Name+":8 network.allow: "+web.Name+":7-8: ask the proxy: it answered 403")
 		})
 	}
+}
+
+func TestEgressLearningDoesNotOpenTheProxyItself(t *testing.T) {
+	lab := newEgressLab(t)
+	c := lab.start("mode: learn", "proxy: http://"+lab.Name("proxy"))
+	c.Exec("probe", "resolve", lab.Name("any")).OK()
+	c.Exec("probe", "resolve", "proxy.invalid").Fails("no such host")
+}
+
+func TestEgressThatNoContainerCouldHaveFailsPolicyCheck(t *testing.T) {
+	runtime := newEgressLab(t).runtime
+	check := func(lines ...string) rig.Result {
+		return runtime.Do("policy", "check", runtime.WritePolicy("checked", networkPolicy(lines...)))
+	}
+	check("dns: [127.0.0.53]").Fails("network.uplink: host")
+	check("proxy: http://localhost:3128").Fails("network.uplink: host")
+	check("uplink: host", allowing("udp://192.0.2.1:123")).Fails("only TCP is carried")
+	check("uplink: host", "dns: [127.0.0.53]").OK()
 }
 
 func TestEgressIgnoresTheCallersProxyVariables(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/netpolicy/internal/inspect"
 	"github.com/agentrun/agentrun/netpolicy/internal/match"
 	"github.com/agentrun/agentrun/netpolicy/internal/resolve"
 	"github.com/agentrun/agentrun/policy"
@@ -104,7 +105,7 @@ func (g *gate) decideQuestion(now *state, question dnsmessage.Question) (dnsmess
 		g.recordVerdict(audit.DNS, target{host: asked}, match.Verdict{Rule: match.RuleDefault, Reason: "not a host name"})
 		return dnsmessage.RCodeNameError, nil
 	}
-	if strings.HasSuffix(host, ".in-addr.arpa") || strings.HasSuffix(host, ".ip6.arpa") {
+	if strings.HasSuffix(host, ".in-addr.arpa") || strings.HasSuffix(host, ".ip6.arpa") || host == inspect.ProxyHost {
 		return dnsmessage.RCodeNameError, nil
 	}
 	verdict := now.rules.Lookup(host)

@@ -51,6 +51,9 @@ func (g *gate) recordInspection(e inspect.Event) {
 	}
 	rule := cmp.Or(e.Rule, g.current.Load().rules.Name(e.Host, e.Port).Rule)
 	record := target{host: e.Host, port: e.Port}.record(event, decision(e.Allowed), rule, e.Reason)
+	if e.Allowed && e.Reason != "" {
+		record.Decision = audit.Fail
+	}
 	record.Method, record.Path, record.Status, record.Credential = e.Method, e.Path, e.Status, e.Credential
 	record.Model, record.InputTokens, record.OutputTokens = e.Model, e.InputTokens, e.OutputTokens
 	g.host.record(record)

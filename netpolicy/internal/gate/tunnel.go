@@ -180,6 +180,9 @@ func (t *tunnel) serveHTTP() {
 			t.gate.refuse(t.client, audit.Connect, t.to, match.Verdict{Rule: ruleServerName, Reason: "HTTP began after the server had spoken"})
 			return
 		}
+	} else if now := t.gate.current.Load(); now.proxy != nil {
+		// The inspector will dial only the proxy, which leaves no record of this host.
+		t.gate.recordVerdict(audit.Connect, t.to, t.to.decide(now.rules))
 	}
 	t.gate.inspector.Serve(t.ctx, replayed{t.client, io.MultiReader(bytes.NewReader(t.opening), t.client)}, t.to.host, t.to.port)
 }
