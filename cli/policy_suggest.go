@@ -41,10 +41,11 @@ func suggestPolicy(c *cli.Context) error {
 	}
 	text := "# The job chose these destinations: read them before you rely on this.\n" + string(suggested.YAML())
 	if len(denied) > 0 {
-		text += "\n# These were denied, and are not allowed above:\n"
+		text += "\n# These were denied, and nothing was added for them:\n"
 	}
 	for _, record := range denied {
-		text += "#   " + printable.Line(words("  ", record.Destination(), "("+words(": ", record.Rule, record.Reason)+")")) + "\n"
+		subject := words(" ", record.Method, record.Destination()+record.Path)
+		text += "#   " + printable.Line(words("  ", subject, "("+words(": ", record.Rule, record.Reason)+")")) + "\n"
 	}
 	_, err = os.Stdout.WriteString(text)
 	return err

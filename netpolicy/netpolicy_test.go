@@ -74,15 +74,19 @@ func TestASuggestionHasJustWhatLearningAllowed(t *testing.T) {
 	denial := audit.Record{Event: audit.DNS, Decision: audit.Deny, Rule: match.RuleDefault, Host: "denied.test"}
 	failure := learned(audit.Connect, "tcp", "down.test", 443)
 	failure.Decision = audit.Fail
-	base := &policy.Policy{Network: policy.Network{Mode: policy.NetworkLearn, Allow: []policy.Destination{{Host: "own.test"}}}}
+	hostname := learned(audit.DNS, "", "0123456789ab", 0)
+	hostname.Container = "0123456789abcdef"
+	own := policy.Destination{Host: "own.test", Ports: policy.PortRange{First: 22, Last: 22}}
+	base := &policy.Policy{Network: policy.Network{Mode: policy.NetworkLearn, Allow: []policy.Destination{own}}}
 
 	suggested, denied, err := Suggest(base, []audit.Record{
 		learned(audit.DNS, "", "web.test", 0), learned(audit.Connect, "tcp", "web.test", 443), learned(audit.HTTP, "", "web.test", 443),
 		learned(audit.DNS, "", "resolved.test", 0), learned(audit.Connect, "udp", "2001:db8::1", 123),
 		learned(audit.DNS, "", "*.test", 0), learned(audit.Connect, "udp", "192.0.2.1", 0), denial, denial, failure,
+		learned(audit.Connect, "tcp", "own.test", 22), hostname,
 	})
 	must(t, err)
-	const want = "enforce [own.test resolved.test udp://[2001:db8::1]:123 web.test:443]"
+	const want = "enforce [own.test:22 resolved.test udp://[2001:db8::1]:123 web.test:443]"
 	if got := fmt.Sprint(suggested.Network.Mode, " ", suggested.Network.Allow); got != want || len(denied) != 1 {
 		t.Errorf("got %s, with denials %+v; want %s", got, denied, want)
 	}

@@ -22,14 +22,18 @@ func Suggest(base *policy.Policy, records []audit.Record) (*policy.Policy, []aud
 	var denied []audit.Record
 	connected, lookedUp := map[string]bool{}, map[string]bool{}
 	for _, record := range records {
-		same := func(r audit.Record) bool { return r.Event == record.Event && r.Destination() == record.Destination() }
+		same := func(r audit.Record) bool {
+			return r.Event == record.Event && r.Destination() == record.Destination() && r.Method == record.Method && r.Path == record.Path
+		}
 		switch learned := record.Rule == match.RuleLearn; {
 		case record.Host == "":
 		case record.Decision == audit.Deny && len(denied) < maxSuggestedDenials && !slices.ContainsFunc(denied, same):
 			denied = append(denied, record)
 		case record.Decision != audit.Allow || !learned:
 		case record.Event == audit.DNS:
-			lookedUp[record.Host] = true
+			if !isDefaultHostname(record) {
+				lookedUp[record.Host] = true
+			}
 		case record.Port != 0: // An entry with no port would allow them all.
 			connected[record.Destination()] = true
 		}
@@ -38,7 +42,9 @@ func Suggest(base *policy.Policy, records []audit.Record) (*policy.Policy, []aud
 	var added []policy.Destination
 	for entry := range connected {
 		// A host that isn't one can only be in a damaged log.
-		if d, err := policy.ParseDestination(entry); err == nil && !isWildcard(d) {
+		d, err := policy.ParseDestination(entry)
+		listed := func(e policy.Destination) bool { return e.String() == d.String() }
+		if err == nil && !isWildcard(d) && !slices.ContainsFunc(base.Network.Allow, listed) {
 			added = append(added, d)
 		}
 	}
@@ -55,5 +61,12 @@ func Suggest(base *policy.Policy, records []audit.Record) (*policy.Policy, []aud
 }
 
 const maxSuggestedDenials = 100
+
+// isDefaultHostname reports whether a record is of the name that engines make
+// from a container's ID, which the next container won't have.
+func isDefaultHostname(record audit.Record) bool {
+	const shortID = 12
+	return len(record.Container) > shortID && record.Host == record.Container[:shortID]
+}
 
 func isWildcard(d policy.Destination) bool { return d.Host != "" && d.Host[0] == '*' }
