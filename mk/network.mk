@@ -1,0 +1,2 @@
+# The egress tests use a real ssh client.
+TEST_PACKAGES += ssh:openssh-client
