@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -41,6 +44,9 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if runtimeOf(c).Policy != "" {
+		return errors.New("setup takes no policy: it gives each installed one a runtime, agentrun-NAME")
+	}
 	noteRootless(c)
 	installation, err := setup.NewInstallation(policyLibrary(c), folderFlags(c))
 	if err != nil {
@@ -50,12 +56,18 @@ func runSetup(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	// A forgotten sudo would otherwise look like success.
+	if _, err := exec.LookPath(engine.Program); err != nil && libsandbox.Rootless() && engine.Rootless && !c.IsSet("config") {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("this file is for rootless %s, and %s is not on the PATH: for the system's %[1]s, use sudo", engine.Name, engine.Program))
+	}
 	for _, warning := range plan.Warnings {
 		fmt.Fprintln(os.Stderr, "Warning:", warning)
 	}
 	var backup string
 	if c.Bool("write") {
-		if backup, err = plan.Apply(); err != nil {
+		if backup, err = plan.Apply(); errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w: use sudo", err)
+		} else if err != nil {
 			return err
 		}
 		if asJSON {

@@ -86,6 +86,14 @@ func TestPolicyComesFromTheRuntimeAFlagOrAnAnnotation(t *testing.T) {
 	})
 }
 
+// It isn't parallel, because it rewrites the user's runtimes.
+func TestUserPinsAPolicyOfTheirOwnWithRootsBinary(t *testing.T) {
+	podman := rig.NewRootlessPodman(t)
+	name := podman.InstallPolicy("version: 1\nfilesystem: {read_only: [/bin]}")
+	rig.DoAsUser(t, rig.Binary(), "setup", "podman", "--write").Exits(0)
+	podman.WithRuntime("agentrun-"+name).Run(image, "touch", "/bin/new").Fails("Read-only")
+}
+
 func TestPinnedRuntimeHoldsWhenALaterCommandNamesAnother(t *testing.T) {
 	asRootAndRootless(t, func(t *testing.T, podman *rig.Podman) {
 		id := podman.WithRuntime("agentrun-strict").Do("create", image, "touch", "/bin/new").OK()

@@ -37,6 +37,12 @@ func TestSetupPrintsEachHardenedPolicyAndWritesNothing(t *testing.T) {
 		}
 	}
 	agentrun(t, "setup", "lxc").Fails("lxc")
+	agentrun(t, "--policy", "strict", "setup", "docker").Fails("takes no policy")
+}
+
+func TestSetupWithoutRootSaysWhenItNeedsSudo(t *testing.T) {
+	rig.DoAsUser(t, rig.Binary(), "setup", "containerd", "--config", rig.TempDir(t)+"/config", "--write").Fails("permission denied: use sudo")
+	rig.DoAsUser(t, "env", "PATH=/nonexistent", rig.Binary(), "setup", "docker").Exits(0).Says("for rootless docker", "use sudo")
 }
 
 func TestWriteKeepsABackupAndChangesNothingTheSecondTime(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 func (p *Plan) Apply() (backup string, err error) {
 	// Links come first, so that an engine never reads of a program that is missing.
 	for _, link := range p.Links {
-		if err := os.Symlink(filepath.Base(p.binary), link); err != nil {
+		if err := p.link(link); err != nil {
 			return "", err
 		}
 	}
@@ -30,6 +30,20 @@ func (p *Plan) Apply() (backup string, err error) {
 		return "", atomicfile.WriteDurable(p.Path, []byte(p.Config), 0o644)
 	}
 	return p.replace()
+}
+
+func (p *Plan) link(path string) error {
+	target := p.binary
+	if filepath.Dir(path) == filepath.Dir(target) {
+		target = filepath.Base(target)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Symlink(target, path)
 }
 
 // replace keeps the file's mode and owner, and writes through a link to it.

@@ -49,8 +49,10 @@ func mergeContainerd(config []byte, in Installation) ([]byte, []string, error) {
 		err = errors.Join(err,
 			doc.Set(entry, "runtime_type", runcShim),
 			doc.Set(entry, "pod_annotations", including(annotations, annotationPattern)),
-			doc.Set(options, "BinaryName", r.program),
 		)
+		if err == nil && !r.keeps(doc.Get(section("runtimes", r.name, "options", "BinaryName")...)) {
+			err = doc.Set(options, "BinaryName", r.program)
+		}
 		if err == nil && systemd != nil {
 			err = doc.Set(options, "SystemdCgroup", systemd)
 		}

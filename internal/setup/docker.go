@@ -26,12 +26,17 @@ func mergeDocker(config []byte, in Installation) ([]byte, []string, error) {
 		var existing dockerRuntime
 		entry, err := jsonGet(merged, "runtimes", r.name)
 		if err == nil && entry != nil {
-			err = json.Unmarshal(entry, &existing)
+			if json.Unmarshal(entry, &existing) != nil {
+				err = fmt.Errorf(`runtimes.%s should be an object, with a string in "path" and a list of strings in "runtimeArgs"`, r.name)
+			}
 		}
 		if err != nil {
 			return nil, nil, err
 		}
 		wanted := dockerRuntime{Path: in.Binary, Args: withFlags(existing.Args, flags)}
+		if r.keeps(existing.Path) {
+			wanted.Path = existing.Path
+		}
 		if existing.Path == wanted.Path && slices.Equal(existing.Args, wanted.Args) {
 			continue
 		}
@@ -57,14 +62,23 @@ func withFlags(args, flags []string) []string {
 	args = slices.Clone(args)
 	for pair := range slices.Chunk(flags, 2) {
 		flag, value := pair[0], pair[1]
-		at := slices.IndexFunc(args, func(arg string) bool { return arg == flag || strings.HasPrefix(arg, flag+"=") })
-		switch {
-		case at < 0:
+		found := false
+		// The last of a repeated flag wins, so each one gets the value.
+		for at := 0; at < len(args); at++ {
+			name, _, joined := strings.Cut(args[at], "=")
+			switch {
+			case name != flag && "-"+name != flag:
+				continue
+			case joined:
+				args[at] = name + "=" + value
+			default:
+				at++
+				args = slices.Replace(args, at, min(at+1, len(args)), value)
+			}
+			found = true
+		}
+		if !found {
 			args = append(args, flag, value)
-		case args[at] == flag:
-			args = slices.Replace(args, at+1, min(at+2, len(args)), value)
-		default:
-			args[at] = flag + "=" + value
 		}
 	}
 	return args

@@ -2,12 +2,12 @@
 package setup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/policy"
@@ -25,6 +25,9 @@ type Installation struct {
 	Policies []string
 	// Flags are global flags that every runtime needs, as in "--data-dir", "/data".
 	Flags []string
+
+	// linkDir holds the links that pin policies. If it is empty, they lie beside the binary.
+	linkDir string
 }
 
 // NewInstallation describes this binary, with each hardened built-in policy and
@@ -35,13 +38,14 @@ func NewInstallation(policies policy.Library, flags []string) (Installation, err
 	if err != nil {
 		return Installation{}, err
 	}
-	names, err := policies.Names()
-	// Whoever can start a container could pick an unhardened runtime, so it takes an installed file.
-	names = slices.DeleteFunc(names, func(name string) bool {
-		builtIn, err := policy.Library{}.Load(name)
-		_, notInstalled := os.Stat(filepath.Join(policies.Dir, name+".yaml"))
-		return err == nil && !builtIn.Hardened() && notInstalled != nil
-	})
+	listed, err := policies.List()
+	var names []string
+	for _, summary := range listed {
+		// Whoever can start a container could pick an unhardened runtime, so it takes an installed file.
+		if builtIn, err := (policy.Library{}).Load(summary.Name); summary.Source != "" || err == nil && builtIn.Hardened() {
+			names = append(names, summary.Name)
+		}
+	}
 	return Installation{Binary: binary, Policies: names, Flags: flags}, err
 }
 
@@ -56,11 +60,24 @@ type runtime struct {
 
 func (in Installation) runtimes() []runtime {
 	all := []runtime{{name: runtimeName, program: in.Binary}}
+	dir := cmp.Or(in.linkDir, filepath.Dir(in.Binary))
 	for _, pinned := range in.Policies {
 		name := runtimeName + "-" + pinned
-		all = append(all, runtime{name: name, policy: pinned, program: filepath.Join(filepath.Dir(in.Binary), name)})
+		all = append(all, runtime{name: name, policy: pinned, program: filepath.Join(dir, name)})
 	}
 	return all
+}
+
+// pinsPolicy reports whether agentrun takes a policy from this name of its program.
+func pinsPolicy(program string) bool {
+	return strings.HasPrefix(filepath.Base(program), runtimeName+"-")
+}
+
+// keeps reports whether an entry's present program must stay: the operator has
+// pinned the unpinned runtime with it, and replacing it would loosen sandboxes.
+func (r runtime) keeps(program any) bool {
+	path, _ := program.(string)
+	return r.policy == "" && pinsPolicy(path)
 }
 
 // Engine is a program that calls an OCI runtime.
@@ -77,15 +94,19 @@ type Engine struct {
 
 	// takesFlags is false for an engine that can only name a program.
 	takesFlags bool
-	merge      func(config []byte, in Installation) (merged []byte, warnings []string, err error)
+	// linkDir is for a user who may not be able to write the binary's folder.
+	linkDir string
+	merge   func(config []byte, in Installation) (merged []byte, warnings []string, err error)
 }
 
 // Engines returns those that can be set up. The configuration of a user
 // without root lies under that user's configuration folder.
 func Engines(rootless bool) []Engine {
 	base, dockerd, reloadDocker := "/etc", "dockerd", "systemctl reload docker"
+	var linkDir string
 	if rootless {
 		base, _ = os.UserConfigDir() // Plan reports a path that isn't absolute.
+		linkDir = filepath.Join(base, "agentrun/runtimes")
 		dockerd, reloadDocker = "dockerd-rootless.sh", "systemctl --user reload docker"
 	}
 	return []Engine{
@@ -99,7 +120,7 @@ func Engines(rootless bool) []Engine {
 		},
 		{
 			Name: "podman", Program: "podman", ConfigPath: filepath.Join(base, "containers/containers.conf.d/agentrun.conf"),
-			Rootless: true, merge: mergePodman,
+			Rootless: true, linkDir: linkDir, merge: mergePodman,
 		},
 	}
 }
@@ -112,7 +133,7 @@ type Plan struct {
 	// Changed is false when the file already has that content.
 	Changed bool `json:"changed"`
 	// Links are the links to the binary that the configuration names and that
-	// don't exist yet.
+	// don't lead to it yet.
 	Links    []string `json:"links,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -122,15 +143,18 @@ type Plan struct {
 
 // Plan merges the installation's runtimes into what the engine's file holds now.
 func (e Engine) Plan(in Installation) (*Plan, error) {
-	if name := filepath.Base(in.Binary); strings.HasPrefix(name, runtimeName+"-") {
-		return nil, fmt.Errorf("the name %s pins a policy: install the binary as %s", name, runtimeName)
+	if pinsPolicy(in.Binary) {
+		return nil, fmt.Errorf("the name %s pins a policy: install the binary as %s", filepath.Base(in.Binary), runtimeName)
 	}
 	if len(in.Flags) > 0 && !e.takesFlags {
 		return nil, fmt.Errorf("%s's configuration can't pass %s to a runtime: use the default folder, which may be a link", e.Name, in.Flags[0])
 	}
-	if !filepath.IsAbs(e.ConfigPath) {
-		return nil, fmt.Errorf("can't tell where %s is: set HOME or XDG_CONFIG_HOME", e.ConfigPath)
+	for _, path := range []string{e.ConfigPath, e.linkDir} {
+		if path != "" && !filepath.IsAbs(path) {
+			return nil, fmt.Errorf("can't tell where %s is: set HOME or XDG_CONFIG_HOME", path)
+		}
 	}
+	in.linkDir = e.linkDir
 	previous, err := os.ReadFile(e.ConfigPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -161,9 +185,16 @@ func missingLinks(in Installation) ([]string, error) {
 	for _, r := range in.runtimes() {
 		if _, err := os.Lstat(r.program); errors.Is(err, fs.ErrNotExist) {
 			missing = append(missing, r.program)
-		} else if target, err := os.Stat(r.program); err != nil || !os.SameFile(target, binary) {
+			continue
+		}
+		if target, err := os.Stat(r.program); err == nil && os.SameFile(target, binary) {
+			continue
+		}
+		// A link to agentrun in another place is from before the binary moved.
+		if target, _ := os.Readlink(r.program); filepath.Base(target) != runtimeName {
 			return nil, fmt.Errorf("%s exists and is not a link to %s: remove it", r.program, in.Binary)
 		}
+		missing = append(missing, r.program)
 	}
 	return missing, nil
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agentrun/agentrun/internal/tomledit"
+	"github.com/agentrun/agentrun/policy"
 )
 
 func must(t *testing.T, err error) {
@@ -99,6 +100,45 @@ func TestDockerKeepsOtherSettingsAndTheirOrder(t *testing.T) {
 	}
 }
 
+func TestARuntimeThatItsProgramPinsStaysPinned(t *testing.T) {
+	for name, config := range map[string]string{
+		"docker":     `{"runtimes": {"agentrun": {"path": "/opt/agentrun-team"}}}`,
+		"containerd": `plugins.cri.containerd.runtimes.agentrun.options.BinaryName = "/opt/agentrun-team"`,
+		"podman":     `engine.runtimes.agentrun = ["/opt/agentrun-team"]`,
+	} {
+		engine, in := fixture(t, name, config)
+		apply(t, engine, in)
+		if got := read(t, engine.ConfigPath); !strings.Contains(got, `"/opt/agentrun-team"`) {
+			t.Errorf("%s lost the pin:\n%s", name, got)
+		}
+	}
+}
+
+func TestEverySpellingOfAFlagGetsItsValue(t *testing.T) {
+	for args, want := range map[string]string{
+		"--debug":                      "--debug --policy strict",
+		"--policy":                     "--policy strict",
+		"--policy dev --policy compat": "--policy strict --policy strict",
+		"-policy=dev --policy-dir /p":  "-policy=strict --policy-dir /p",
+	} {
+		if got := strings.Join(withFlags(strings.Fields(args), []string{"--policy", "strict"}), " "); got != want {
+			t.Errorf("%q became %q, not %q", args, got, want)
+		}
+	}
+}
+
+func TestCompatGetsARuntimeOnlyOnceItIsInstalled(t *testing.T) {
+	for file, want := range map[string]bool{"other.yaml": false, "compat.yaml": true, "compat.yml": true} {
+		library := policy.Library{Dir: t.TempDir()}
+		must(t, os.WriteFile(filepath.Join(library.Dir, file), []byte("version: 1\nhardening: off"), 0o644))
+		in, err := NewInstallation(library, nil)
+		must(t, err)
+		if slices.Contains(in.Policies, "compat") != want {
+			t.Errorf("with %s, the policies are %q", file, in.Policies)
+		}
+	}
+}
+
 func TestContainerdSectionFollowsTheFilesVersion(t *testing.T) {
 	for config, plugin := range map[string]string{
 		"# only a comment\n": "io.containerd.grpc.v1.cri",
@@ -164,6 +204,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{engine: "docker", config: "{\n\"a\": 1,\n}", want: "line 3"},
 		{engine: "docker", config: `{"runtimes": []}`, want: "found a JSON array"},
 		{engine: "docker", config: `{"runtimes": {}, "runtimes": {}}`, want: "appears twice"},
+		{engine: "docker", config: `{"runtimes": {"agentrun": {"runtimeArgs": "--debug"}}}`, want: "runtimes.agentrun should be"},
 		{engine: "docker", spoil: func(in *Installation) { in.Flags = []string{"--data-dir", "/a b"} }, want: "unquoted"},
 		{engine: "docker", spoil: func(in *Installation) { in.Binary += "-amd64" }, want: "pins a policy"},
 		{engine: "containerd", config: "version = 5", want: "version 5"},
