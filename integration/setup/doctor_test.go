@@ -58,6 +58,11 @@ func TestDoctorFindsWhatTheOtherSuitesUseAndLeavesNoTrace(t *testing.T) {
 	}
 }
 
+func TestDoctorNeedsNoTemporaryFolder(t *testing.T) {
+	result := rig.Do(t, "env", "TMPDIR=/nonexistent", rig.Binary(), "doctor", "--format", "json")
+	wantStatus(t, examine(t, result), "ok", "namespaces", "mounts")
+}
+
 func TestDoctorFindsADataFolderThatCannotHoldSessions(t *testing.T) {
 	// The world's /opt is itself an overlay.
 	findings := examine(t, agentrun(t, "--data-dir", "/opt/agentrun", "doctor", "--format", "json"))

@@ -2,32 +2,68 @@ package doctor
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/setup"
+	"github.com/agentrun/agentrun/policy"
 )
 
-func (h Host) policies() []Finding {
+// policies judges each one against what was found of the host's features.
+func (h Host) policies(features []Finding) []Finding {
 	names, err := h.Policies.Names()
 	if err != nil {
 		return []Finding{{Name: "policies", Status: StatusFail, Detail: err.Error(), Remedy: "make the policy folder readable"}}
 	}
-	var valid []string
+	var usable []string
 	var findings []Finding
 	for _, name := range names {
-		_, err := h.Policies.Load(name)
-		if err == nil {
-			valid = append(valid, name)
-			continue
+		finding := h.policy(name, features)
+		if finding.Status == StatusOK {
+			usable = append(usable, name)
+		} else {
+			findings = append(findings, finding)
 		}
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		finding := gap("policy "+name, first, "mend it; `agentrun policy check` lists every problem")
-		if name == "default" {
+	}
+	return append(findings, ok("policies", strings.Join(usable, ", ")))
+}
+
+func (h Host) policy(name string, features []Finding) Finding {
+	subject, isDefault := "policy "+name, name == "default"
+	unusable := func(detail, remedy string) Finding {
+		finding := gap(subject, detail, remedy)
+		if isDefault {
 			finding.Status = StatusFail
 		}
-		findings = append(findings, finding)
+		return finding
 	}
-	return append(findings, ok("policies", strings.Join(valid, ", ")))
+	p, err := h.Policies.Load(name)
+	if err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		return unusable(first, "mend it; `agentrun policy check` lists every problem")
+	}
+	if isDefault && !p.Hardened() {
+		return gap(subject, "it has hardening off, so a container that names no policy is not confined", "remove it, or give it another name")
+	}
+	for _, feature := range features {
+		if feature.Status != StatusOK && requires(p, feature.Name) {
+			return unusable("it requires "+feature.Name+", which this host lacks", feature.Remedy)
+		}
+	}
+	return ok(subject, "")
+}
+
+// requires reports whether a policy's containers can't start without a feature that others can do without.
+func requires(p *policy.Policy, feature string) bool {
+	switch feature {
+	case "apparmor":
+		return p.Process.AppArmor == policy.AppArmorRequired
+	case "overlayfs":
+		return len(p.Filesystem.Overlay)+len(p.Filesystem.Copy) > 0
+	case "redirect":
+		return slices.ContainsFunc(p.Network.Allow, func(d policy.Destination) bool { return d.Host != "" })
+	}
+	return false
 }
 
 func (h Host) engines() []Finding {
@@ -61,5 +97,5 @@ func (h Host) engine(engine setup.Engine) Finding {
 	case !plan.Done():
 		return gap(engine.Name, engine.ConfigPath+" lacks an up-to-date runtime for some policy", remedy)
 	}
-	return ok(engine.Name, engine.ConfigPath+" has a runtime for each policy")
+	return ok(engine.Name, strings.Join(append([]string{engine.ConfigPath + " has a runtime for each policy"}, plan.Warnings...), "; but "))
 }

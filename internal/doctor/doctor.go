@@ -43,7 +43,7 @@ func (h Host) Examine() []Finding {
 	if h.Rootless {
 		findings = append(findings, subordinateIDs())
 	}
-	return slices.Concat(findings, h.policies(), h.engines())
+	return slices.Concat(findings, h.policies(findings), h.engines())
 }
 
 // Usable reports whether a sandbox can start on a host with these findings.

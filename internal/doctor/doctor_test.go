@@ -52,12 +52,33 @@ func TestOnlyABrokenDefaultPolicyMakesTheHostUnusable(t *testing.T) {
 	for name, status := range map[string]Status{"default": StatusFail, "team": StatusGap} {
 		dir := t.TempDir()
 		writeFile(t, filepath.Join(dir, name+".yaml"), "version: 1\nnetwrok: {}\n")
-		findings := Host{Policies: policy.Library{Dir: dir}}.policies()
+		findings := Host{Policies: policy.Library{Dir: dir}}.policies(nil)
 		checkFinding(t, findings[0], status, "netwrok")
 		if Usable(findings) != (status == StatusGap) {
 			t.Errorf("with a broken %s, Usable is %v", name, Usable(findings))
 		}
 	}
+}
+
+func TestAPolicyThatRequiresWhatTheHostLacksIsNamed(t *testing.T) {
+	for feature, fields := range map[string]string{
+		"apparmor":  "process: {apparmor: required}",
+		"overlayfs": "filesystem: {copy: [/workspace]}",
+		"redirect":  "network: {allow: [example.com]}",
+	} {
+		for name, status := range map[string]Status{"default": StatusFail, "team": StatusGap} {
+			host := Host{Policies: policy.Library{Dir: t.TempDir()}}
+			writeFile(t, filepath.Join(host.Policies.Dir, name+".yaml"), "version: 1\n"+fields)
+			checkFinding(t, host.policy(name, []Finding{gap(feature, "absent", "get it")}), status, "requires "+feature)
+			checkFinding(t, host.policy(name, []Finding{ok(feature, ""), gap("checkpoints", "absent", "get it")}), StatusOK, "")
+		}
+	}
+}
+
+func TestAnUnhardenedDefaultPolicyIsAGap(t *testing.T) {
+	host := Host{Policies: policy.Library{Dir: t.TempDir()}}
+	writeFile(t, filepath.Join(host.Policies.Dir, "default.yaml"), "version: 1\nhardening: off")
+	checkFinding(t, host.policies(nil)[0], StatusGap, "not confined")
 }
 
 func checkFinding(t *testing.T, got Finding, status Status, detail string) {

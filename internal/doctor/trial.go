@@ -25,7 +25,8 @@ type trial struct {
 	// without is the status of a host that lacks it.
 	without Status
 	remedy  string
-	// run is given an empty folder, on the data folder's file system if onDataDisk is set.
+	// run is given a folder to mount on. With onDataDisk, that is an empty one on
+	// the data folder's file system, which it may also write.
 	run        func(scratch string) error
 	onDataDisk bool
 }
@@ -77,15 +78,14 @@ func (h Host) kernelFeatures() []Finding {
 }
 
 func (h Host) try(t trial) (err error) {
-	parent := os.TempDir()
+	// Every host has this one, so a full or missing /tmp can't pass for a lack in the kernel.
+	scratch := "/dev"
 	if t.onDataDisk {
-		parent = nearestExisting(h.DataDir)
+		if scratch, err = os.MkdirTemp(nearestExisting(h.DataDir), ".agentrun-doctor-"); err != nil {
+			return err
+		}
+		defer func(made string) { err = errors.Join(err, os.RemoveAll(made)) }(scratch)
 	}
-	scratch, err := os.MkdirTemp(parent, ".agentrun-doctor-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 
 	helper := reexec.Command(Role)
 	helper.Args = append(helper.Args, t.name, scratch)
