@@ -37,7 +37,7 @@ func buildReleases() error {
 		(umask 077 && TZ=Asia/Tokyo make -C second-clone dist)
 		make -C first dist ARCH=arm64 DIST=dist-arm64
 		cd first
-		GOFLAGS=-trimpath GOBIN=$PWD/../tagged go install -tags seccomp,netgo,osusergo .
+		GOFLAGS=-trimpath GOBIN=$PWD/../tagged go install -tags seccomp .
 		GOFLAGS=-trimpath GOBIN=$PWD/../untagged go install .`, checkout)
 	build.Dir = rig.WorldDir()
 	if output, err := build.CombinedOutput(); err != nil {
@@ -83,6 +83,16 @@ func TestTheTarballRunsTheMainJob(t *testing.T) {
 	prefix := rig.TempDir(t)
 	rig.Do(t, "tar", "-xzf", artifact(t, "first/dist/*-linux-*.tar.gz"), "-C", prefix, "--strip-components=1").OK()
 	runMainJob(t, prefix+"/bin/agentrun")
+	rig.ReadFile(t, prefix+"/share/zsh/site-functions/_agentrun")
+	rig.ReadFile(t, prefix+"/share/doc/agentrun/CONTRIBUTING.md")
+	rig.Do(t, "test", "-x", prefix+"/share/doc/agentrun/deploy/install-node").OK()
+}
+
+func TestAReleaseIsNotBuiltFromUncommittedChanges(t *testing.T) {
+	clone := rig.TempDir(t)
+	rig.Do(t, "git", "clone", "--quiet", artifact(t, "first"), clone).OK()
+	rig.WriteFile(t, clone+"/main.go", "package main\n")
+	rig.Do(t, clone+"/packaging/dist", runtime.GOARCH, clone+"/dist").Fails("every change committed")
 }
 
 // makeUsrPrivate lets dpkg install into the world alone.
