@@ -62,13 +62,18 @@ func dockerdConfig() map[string]any {
 }
 
 var startDockerd = sync.OnceValue(func() error {
-	config := filepath.Join(dockerDir(), "daemon.json")
-	if err := errors.Join(writeJSON(config, dockerdConfig()), os.Mkdir(filepath.Join(dockerDir(), "policies"), 0o755)); err != nil {
+	if err := errors.Join(writeJSON(dockerdConfigFile(), dockerdConfig()), os.Mkdir(filepath.Join(dockerDir(), "policies"), 0o755)); err != nil {
 		return err
 	}
-	_, err := startDaemon(exec.Command("dockerd", "--config-file", config), func() bool { return dockerCommand("version").Run() == nil })
-	return err
+	return launchDockerd()
 })
+
+func dockerdConfigFile() string { return filepath.Join(dockerDir(), "daemon.json") }
+
+func launchDockerd() error {
+	_, err := startDaemon(exec.Command("dockerd", "--config-file", dockerdConfigFile()), func() bool { return dockerCommand("version").Run() == nil })
+	return err
+}
 
 // importImage makes an image of a folder, with the probe added and, for speed, no manuals.
 func importImage(name, rootfs string) error {

@@ -2,8 +2,6 @@ package rig
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -35,7 +33,5 @@ func (d *Docker) RestartDaemon() {
 	Eventually(d.t, "the daemons to end", func() bool {
 		return ProcessStatus(pidIn(dockerdPidFile), "Pid")+ProcessStatus(pidIn(dockersContainerdPidFile), "Pid") == ""
 	})
-	dockerd := exec.Command("dockerd", "--config-file", filepath.Join(dockerDir(), "daemon.json"))
-	_, err := startDaemon(dockerd, func() bool { return dockerCommand("version").Run() == nil })
-	Must(d.t, err)
+	Must(d.t, launchDockerd())
 }
