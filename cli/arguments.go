@@ -22,8 +22,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		}
 		command := commands[index]
 		at++
-		if command.Name == "exec" || command.Name == "ps" {
-			break // What follows their ID belongs to another program.
+		if command.SkipFlagParsing || command.Name == "exec" || command.Name == "ps" {
+			break // What follows belongs to another program.
 		}
 		if flags, commands = command.Flags, command.Subcommands; len(commands) == 0 {
 			return append(slices.Clone(args[:at]), partition(flags, args[at:])...)

@@ -16,6 +16,7 @@ func TestFlagsMayFollowTheID(t *testing.T) {
 		"exec id ls -d":                         "exec id ls -d",
 		"ps id -f":                              "ps id -f",
 		"update id --cpu-shares 5":              "update --cpu-shares",
+		"__complete delete --f":                 "__complete delete --f",
 		"nonsense id -d":                        "nonsense id -d",
 		"update id --memory -1 --cpu-quota -1 ": "update --memory -1 --cpu-quota -1 id",
 	} {

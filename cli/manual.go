@@ -71,8 +71,9 @@ func writeCommands(out io.Writer, parent string, commands []*cli.Command) {
 func writeFlags(out io.Writer, flags []cli.Flag) {
 	for _, flag := range flags {
 		names, usage, _ := strings.Cut(flag.String(), "\t")
-		// Defaults depend on who asks, and the page must not.
-		usage, _, _ = strings.Cut(usage, " (default: ")
+		names, _, _ = strings.Cut(names, " [ ") // A repeatable flag is spelled twice.
+		// The default folders depend on who asks, and the page must not.
+		usage, _, _ = strings.Cut(usage, ` (default: "/`)
 		fmt.Fprintf(out, ".TP\n.B %s\n%s\n", roff(names), roff(usage))
 	}
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
 
@@ -81,4 +82,22 @@ func TestRuncDeathBySignalExits128PlusItsNumber(t *testing.T) {
 		c.Wait().Exits(128 + int(syscall.SIGKILL))
 		rt.CheckNothingLeft()
 	})
+}
+
+func TestAProgramCannotHideFromKillByEndingItsFirstThread(t *testing.T) {
+	t.Parallel()
+	rt := rig.NewRuntime(t)
+	for _, end := range [][]string{{"kill", "KILL"}, {"delete", "--force"}} {
+		c := rt.Start(rig.NewBundle(t, "probe", "headless"))
+		c.Await("headless")
+		state := c.State()
+		if state.Status != specs.StateRunning {
+			t.Fatalf("its status is %s", state.Status)
+		}
+		rt.Do(end[0], state.ID, end[1]).OK()
+		rig.Eventually(t, "its last thread ends", func() bool {
+			threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", state.Pid))
+			return len(threads) <= 1
+		})
+	}
 }

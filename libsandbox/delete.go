@@ -98,7 +98,7 @@ func (s *Sandbox) killAll() error {
 	if s.pid() == 0 {
 		return nil
 	}
-	_ = s.container.Signal(unix.SIGKILL)
+	_ = s.Signal(unix.SIGKILL)
 	if !waitUntil(func() bool { return s.pid() == 0 }) {
 		return errors.New("container init still running")
 	}

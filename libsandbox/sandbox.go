@@ -3,11 +3,14 @@ package libsandbox
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/runc/libcontainer"
+	"github.com/opencontainers/runc/libcontainer/system"
 	"github.com/opencontainers/runc/libcontainer/utils"
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/netpolicy"
 	"github.com/agentrun/agentrun/policy"
@@ -107,6 +110,9 @@ func (s *Sandbox) status() (specs.ContainerState, error) {
 	if status == libcontainer.Created && hasExeced(s.pid()) {
 		return specs.StateRunning, err // See start.go.
 	}
+	if err == nil && status == libcontainer.Stopped && s.headlessInit() != 0 {
+		return specs.StateRunning, nil
+	}
 	return specs.ContainerState(status.String()), err
 }
 
@@ -116,10 +122,28 @@ func (s *Sandbox) pid() int {
 		return 0
 	}
 	state, err := s.container.OCIState()
+	if err != nil || state.Pid == 0 {
+		return s.headlessInit()
+	}
+	return state.Pid
+}
+
+// headlessInit returns the pid of an init whose first thread has exited while
+// others run on, or else zero. libcontainer takes such a container for stopped,
+// so a hostile program could use that to survive kill and delete.
+func (s *Sandbox) headlessInit() int {
+	state, err := s.container.State()
 	if err != nil {
 		return 0
 	}
-	return state.Pid
+	if stat, err := system.Stat(state.InitProcessPid); err != nil || stat.StartTime != state.InitProcessStartTime {
+		return 0
+	}
+	// A cgroup lists a process until its last thread has gone.
+	if pids, _ := s.container.Processes(); !slices.Contains(pids, state.InitProcessPid) {
+		return 0
+	}
+	return state.InitProcessPid
 }
 
 // started returns the container, for the calls that need init to have existed.
@@ -136,7 +160,13 @@ func (s *Sandbox) Signal(signal os.Signal) error {
 	if err != nil {
 		return err
 	}
-	return container.Signal(signal)
+	err = container.Signal(signal)
+	if number, isUnix := signal.(unix.Signal); isUnix && errors.Is(err, ErrNotRunning) {
+		if pid := s.headlessInit(); pid != 0 && unix.Kill(pid, number) == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 // Pause freezes every process in the sandbox.

@@ -67,15 +67,10 @@ func TestEveryFieldHasAnEndToEndTest(t *testing.T) {
 		return err
 	}))
 	for _, field := range fields {
-		if !covered[field] && !slices.ContainsFunc(notYetEnforced(), func(prefix string) bool { return strings.HasPrefix(field, prefix) }) {
+		if !covered[field] {
 			t.Errorf(`no test under integration/ says "// Covers: %s"`, field)
 		}
 	}
-}
-
-// notYetEnforced lists the fields that a container is refused for using.
-func notYetEnforced() []string {
-	return []string{"filesystem.overlay", "filesystem.copy", "session.", "process.apparmor", "network.", "credentials.", "inference."}
 }
 
 func TestTheReferenceHasEveryField(t *testing.T) {
