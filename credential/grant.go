@@ -162,6 +162,9 @@ func (g *Grant) fill() (err error) {
 			}
 		}
 	}
+	if err := save(g.shared.path(sourcesFile), g.request.Policy.Credentials); err != nil {
+		return err
+	}
 	encoded, err := keys.Encode()
 	if err != nil {
 		return err
@@ -179,6 +182,12 @@ func (g *Grant) join() error {
 	defer lock.Close()
 	if !g.shared.held() || !g.shared.has(networkFile) {
 		return nil
+	}
+	// The network's own check comes at sealing, too late for two creates that race.
+	if sources, err := load[[]policy.Credential](g.shared.path(sourcesFile)); err != nil {
+		return err
+	} else if p := g.request.Policy; !sameJSON(sources, p.Credentials) {
+		return p.Refuse("a network namespace whose gate holds other credentials", "containers that share one need the same policy")
 	}
 	file, err := os.Open(g.shared.path(keysFile))
 	if err != nil {

@@ -188,3 +188,16 @@ func TestAStoredLeaseIsRevokedUnlessItsFormatIsNewer(t *testing.T) {
 		f.expect("revoked", want)
 	}
 }
+
+func TestAContainerWithOtherCredentialsCannotJoin(t *testing.T) {
+	f := newFixture(t)
+	first, second := f.request("first", f.injected("shared")), f.request("second", f.injected("shared"))
+	first.Network, second.Network = "/proc/self/ns/net", "/proc/self/ns/net"
+	second.Policy.Credentials[0].Inject.Hosts[0].Host = "other.test"
+	f.start(first)
+	if _, err := f.Acquire(second); !strings.Contains(fmt.Sprint(err), "other credentials") {
+		t.Errorf("got %v", err)
+	}
+	f.check(f.Release("second"))
+	f.expect("revoked", "")
+}

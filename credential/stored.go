@@ -1,9 +1,11 @@
 package credential
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/agentrun/agentrun/internal/atomicfile"
 )
@@ -39,4 +41,13 @@ func load[T any](path string) (T, error) {
 		return file.Data, fmt.Errorf("read %s: %w", path, err)
 	}
 	return file.Data, nil
+}
+
+// sameJSON compares lists as they are stored, where empty and nil are one.
+func sameJSON[T any](a, b []T) bool {
+	return slices.EqualFunc(a, b, func(x, y T) bool {
+		first, _ := json.Marshal(x)
+		second, _ := json.Marshal(y)
+		return bytes.Equal(first, second)
+	})
 }

@@ -32,6 +32,7 @@ const (
 	// In a shared vault.
 	networkFile = "network"
 	keysFile    = "keys"
+	sourcesFile = "sources"
 )
 
 func (v vault) path(names ...string) string {

@@ -4,6 +4,7 @@
 #   sudo agentrun preset detect
 #   sudo agentrun policy install examples/policies/claude-code.yaml
 #   sudo agentrun setup docker --write
+#   sudo systemctl reload docker
 #
 #   docker run --rm -it --runtime agentrun-claude-code -v "$PWD:/workspace" -w /workspace \
 #     -e IS_SANDBOX=1 -e CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 IMAGE \

@@ -4,6 +4,7 @@
 #   sudo agentrun preset detect
 #   sudo agentrun policy install examples/policies/codex.yaml
 #   sudo agentrun setup docker --write
+#   sudo systemctl reload docker
 #
 #   docker run --rm -it --runtime agentrun-codex -v "$PWD:/workspace" -w /workspace IMAGE \
 #     codex exec --dangerously-bypass-approvals-and-sandbox 'Fix the failing test'

@@ -3,13 +3,24 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/agentrun/agentrun/policy"
 )
 
 // maxRecordedText bounds the sandbox's own text in an event.
 const maxRecordedText = 256
+
+// These bound what is read, and thrown away, of a denied request's body.
+const (
+	maxDrained   = 256 << 20
+	drainTimeout = 30 * time.Second
+)
 
 // exchange is one request and its response.
 type exchange struct {
@@ -26,15 +37,25 @@ type exchange struct {
 	body  []byte
 	usage *usageScanner
 
+	progress progress
 	event    Event
 	recorded bool
 }
 
 func (in *Inspector) handle(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithCancel(r.Context())
+	connection := r.Context().Value(listenerKey{}).(*soleListener)
+	connection.client.spokeHTTP.Store(true)
+	to := connection.client.target
+	x := &exchange{Inspector: in, target: to}
+	var ctx context.Context
+	var cancel context.CancelFunc
+	if r.ProtoMajor == 1 && !to.tls {
+		ctx, cancel = surviveHalfClose(r.Context(), connection.ctx, &x.progress)
+	} else {
+		ctx, cancel = context.WithCancel(r.Context())
+	}
 	defer cancel()
-	to := ctx.Value(targetKey{}).(target)
-	x := &exchange{Inspector: in, target: to, in: r.WithContext(ctx)}
+	x.in = r.WithContext(ctx)
 	x.rules = in.track(x, cancel)
 	defer in.untrack(x)
 
@@ -66,10 +87,10 @@ func (in *Inspector) handle(w http.ResponseWriter, r *http.Request) {
 
 func clip(text string) string { return text[:min(len(text), maxRecordedText)] }
 
-// record reports the exchange, once. Requests that no rule here is about are
-// left to the gate's record of their connection.
+// record reports the exchange, once. Successful requests that no rule here is
+// about are left to the gate's record of their connection.
 func (x *exchange) record() {
-	if x.recorded || x.event.Allowed && !x.rules.inspects(x.target.host, x.target.port) {
+	if x.recorded || x.event.Allowed && x.event.Reason == "" && !x.rules.inspects(x.target.host, x.target.port) {
 		return
 	}
 	x.recorded = true
@@ -102,19 +123,32 @@ func (x *exchange) refuse(w http.ResponseWriter, refusal *denial) {
 func (x *exchange) answer(w http.ResponseWriter, status int, message string) {
 	x.event.Status = status
 	x.record()
-	message = "agentrun: " + message
-	var entries []*inferenceRule
+	contentType, body := x.formatError(status, "agentrun: "+message)
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+
+	// A client that sends its whole body before it reads would otherwise see
+	// only a broken connection.
+	if !x.event.Allowed && x.in.ProtoMajor == 1 && x.in.ContentLength != 0 && x.in.Header.Get("Expect") == "" {
+		_ = control.Flush()
+		_ = control.SetReadDeadline(time.Now().Add(drainTimeout))
+		_, _ = io.CopyN(io.Discard, x.in.Body, maxDrained)
+	}
+}
+
+func (x *exchange) formatError(status int, message string) (contentType string, body []byte) {
+	var provider policy.Provider
 	for _, rule := range x.rules.inference {
-		if rule.server.host == x.target.host {
-			entries = append(entries, rule)
+		if rule.server.host == x.target.host && (provider == "" || rule.serves(x.target, x.in.Method, x.path)) {
+			provider = rule.Provider
 		}
 	}
-	if len(entries) == 0 {
-		http.Error(w, message, status)
-		return
+	if provider == "" {
+		return "text/plain; charset=utf-8", []byte(message + "\n")
 	}
-	serving := slices.IndexFunc(entries, func(r *inferenceRule) bool { return r.serves(x.target, x.in.Method, x.path) })
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(errorBody(entries[max(serving, 0)].Provider, status, message))
+	return "application/json", errorBody(provider, status, message)
 }

@@ -68,6 +68,13 @@ func (x *exchange) rewrite(out *http.Request) {
 		// Frameworks let these stand in for the method, path or host that was judged.
 		removeHeaders(out.Header, "X-Http-Method-Override", "X-Http-Method", "X-Method-Override",
 			"X-Original-Url", "X-Rewrite-Url", "X-Forwarded-Host", "X-Host")
+	} else {
+		// ReverseProxy drops these, which are the client's own business here.
+		for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+			if values, sent := x.in.Header[name]; sent {
+				out.Header[name] = values
+			}
+		}
 	}
 	if len(x.injections) > 0 {
 		replaceCredentials(out.Header, x.injections)
@@ -101,6 +108,12 @@ func (x *exchange) receive(response *http.Response) error {
 	}
 	// HTTP/3 is closed, and a client that tried it would only wait.
 	response.Header.Del("Alt-Svc")
+	response.Body = readCloser{io.TeeReader(response.Body, &x.progress), response.Body}
+	if x.scrubber == nil && x.rules.proxyHasPassword && !x.target.tls && response.StatusCode >= http.StatusBadRequest {
+		// A proxy's error page may quote the request that it was sent.
+		x.scrubber = x.rules.scrubber
+		x.scrubber.header(response.Header)
+	}
 	if x.readsResponse() {
 		if err := decompress(response); err != nil {
 			return err

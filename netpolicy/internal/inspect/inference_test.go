@@ -30,7 +30,7 @@ inference:
 
 func TestInferenceGetsTheKeyAsItsProviderExpects(t *testing.T) {
 	h := newHarness(t, inferencePolicy, nil)
-	const body = `{"messages":[{"model":"other","text":"\"model\":\"x\\"}], "model" : "claude-opus", "tools":[{"name":"t"}]}`
+	const body = `{"messages":[{"model":"other","text":"\"model\":\"x\\"}], "model" : "claude-opus", "tools":[{"name":"t","model":null}]}`
 	h.do("POST", messagesURL+"?beta=true", body, "Authorization", "mine", "Content-Type", "application/json; charset=utf-7")
 	got := h.seenOnce()
 	if got.Header.Get("X-Api-Key") != secret || got.Header.Get("Authorization") != "" || got.body != body || got.Header.Get("Content-Type") != "application/json" {

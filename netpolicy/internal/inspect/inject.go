@@ -34,11 +34,15 @@ func newInjection(name string, how policy.Injection, credentials map[string]stri
 		secrets:    []string{secret},
 	}
 	if how.BasicUser != "" {
-		token := base64.StdEncoding.EncodeToString([]byte(how.BasicUser + ":" + secret))
+		token := basicToken(how.BasicUser, secret)
 		added.value = "Basic " + token
 		added.secrets = append(added.secrets, strings.TrimRight(token, "="))
 	}
 	return added, nil
+}
+
+func basicToken(user, password string) string {
+	return base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
 }
 
 func (i injection) names(host string) bool {

@@ -12,6 +12,7 @@ const (
 	ruleHandshake = "default.tls"
 	ruleHost      = "default.http_host"
 	rulePath      = "default.http_path"
+	ruleSyntax    = "default.http_syntax"
 )
 
 // denial says which rule refused a request, and why.
@@ -52,6 +53,9 @@ func (rs *ruleSet) judge(to target, r *http.Request) (verdict, *denial) {
 	}
 	if strings.EqualFold(r.Method, http.MethodConnect) {
 		return verdict{}, deny(ruleHost, "CONNECT would open a tunnel to another host")
+	}
+	if rs.proxyHasPassword && !to.tls && strings.EqualFold(r.Method, http.MethodTrace) {
+		return verdict{}, deny("network.proxy", "TRACE would echo the proxy's password")
 	}
 	limits := rs.limiting(to.host)
 	if len(limits) == 0 && !rs.guarded(to.host, to.port) {

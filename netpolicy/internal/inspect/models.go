@@ -47,7 +47,7 @@ func requestedModels(r *http.Request, body []byte) ([]string, error) {
 				}
 				item = nested["model"]
 			}
-			if item != nil {
+			if item != nil && string(item) != "null" {
 				values = append(values, item)
 			}
 			if len(values) > maxFields {

@@ -119,3 +119,19 @@ func loosely(path string) string {
 	}
 	return strings.Join(segments, "/")
 }
+
+// decodePattern undoes a pattern's escapes, since it meets decoded paths. An
+// escaped "*" or bracket stays a plain character.
+func decodePattern(pattern string) string {
+	var out strings.Builder
+	for i := 0; i < len(pattern); i++ {
+		char := pattern[i : i+1]
+		if plain, err := url.PathUnescape(pattern[i:min(i+3, len(pattern))]); char == "%" && err == nil {
+			if char, i = plain, i+2; strings.Contains(`*?[]{},\`, char) {
+				char = `\` + char
+			}
+		}
+		out.WriteString(char)
+	}
+	return out.String()
+}

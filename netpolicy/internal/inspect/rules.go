@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
@@ -17,7 +18,9 @@ type ruleSet struct {
 	injections []injection
 	inference  []*inferenceRule
 	scrubber   *scrubber
-	upstream   upstream
+	// proxyHasPassword is set if plain requests carry network.proxy's password.
+	proxyHasPassword bool
+	upstream         upstream
 }
 
 // httpRule is an entry of network.allow or network.deny with methods or paths.
@@ -55,6 +58,11 @@ func compile(p *policy.Policy, credentials map[string]string) (*ruleSet, error) 
 			echoes = append(echoes, rule.key.secrets...)
 		}
 	}
+	if proxy, err := url.Parse(p.Network.Proxy); err == nil && proxy.User != nil {
+		password, _ := proxy.User.Password()
+		echoes = append(echoes, strings.TrimRight(basicToken(proxy.User.Username(), password), "="))
+		rules.proxyHasPassword = true
+	}
 	rules.scrubber = newScrubber(echoes)
 	return rules, nil
 }
@@ -68,7 +76,7 @@ func httpRules(field string, entries []policy.Destination) []httpRule {
 		rule := httpRule{Destination: entry, name: field + " " + describe(entry)}
 		rule.Paths = nil
 		for _, pattern := range entry.Paths {
-			rule.Paths = append(rule.Paths, strings.NewReplacer("%2F", "/", "%2f", "/").Replace(pattern))
+			rule.Paths = append(rule.Paths, decodePattern(pattern))
 		}
 		rules = append(rules, rule)
 	}

@@ -9,9 +9,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -78,6 +81,11 @@ func (in *Inspector) Serve(ctx context.Context, conn net.Conn, host string, port
 	}
 	if accepted != nil {
 		_ = in.server.Serve(&soleListener{next: accepted, client: client, ctx: ctx})
+		// Clients open TLS connections ahead of need, but this one sent something.
+		if !client.target.tls && !client.spokeHTTP.Load() && ctx.Err() == nil {
+			in.config.Record(Event{Host: host, Port: port, Rule: ruleSyntax,
+				Reason: "it sent neither TLS nor a valid HTTP request; if HTTP rules are not meant for this port, name theirs"})
+		}
 	}
 }
 
@@ -101,7 +109,7 @@ func (in *Inspector) greet(ctx context.Context, client *clientConn) (net.Conn, *
 	client.target.tls = true
 	secured := tls.Server(client, &tls.Config{
 		MinVersion:             tls.VersionTLS12,
-		NextProtos:             []string{"h2", "http/1.1"},
+		NextProtos:             []string{"h2", "http/1.1", "http/1.0"},
 		SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			if !client.target.isNamedBy(hello.ServerName) {
@@ -113,13 +121,20 @@ func (in *Inspector) greet(ctx context.Context, client *clientConn) (net.Conn, *
 			return in.issuer.certificate(client.target.host)
 		},
 	})
-	if err := secured.HandshakeContext(ctx); err != nil {
+	if err := secured.HandshakeContext(ctx); hungUp(err) {
+		return nil, nil
+	} else if err != nil {
 		return nil, deny(ruleHandshake, "TLS with the sandbox failed: %.400v", err)
 	}
 	return secured, nil
 }
 
-type targetKey struct{}
+func hungUp(err error) bool {
+	return slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed, context.Canceled},
+		func(cause error) bool { return errors.Is(err, cause) })
+}
+
+type listenerKey struct{}
 
 func newServer(in *Inspector) *http.Server {
 	var protocols http.Protocols
@@ -131,7 +146,7 @@ func newServer(in *Inspector) *http.Server {
 		Handler:   http.HandlerFunc(in.handle),
 		BaseContext: func(listener net.Listener) context.Context {
 			sole := listener.(*soleListener)
-			return context.WithValue(sole.ctx, targetKey{}, sole.client.target)
+			return context.WithValue(sole.ctx, listenerKey{}, sole)
 		},
 		DisableGeneralOptionsHandler: true,
 		ReadHeaderTimeout:            headerTimeout,
@@ -151,8 +166,10 @@ type clientConn struct {
 	target target
 	// unread is what was read to tell TLS from plain HTTP.
 	unread []byte
-	once   sync.Once
-	closed chan struct{}
+	// spokeHTTP is set by the first valid request.
+	spokeHTTP atomic.Bool
+	once      sync.Once
+	closed    chan struct{}
 }
 
 func (c *clientConn) Read(p []byte) (int, error) {
