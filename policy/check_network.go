@@ -43,8 +43,8 @@ func reviewAllowed(entry Destination, deny, inspected []Destination) string {
 	if denial, denied := denialOf(entry, deny); denied && entry.Preset == "" {
 		return "can never match: network.deny has " + denial.String()
 	}
-	if i := slices.IndexFunc(inspected, entry.overlaps); i >= 0 && !entry.HasHTTPRules() {
-		return "doesn't widen the HTTP or inference rules for " + inspected[i].String()
+	if reason := reviewBesideHTTPRules(entry, deny, inspected); reason != "" {
+		return reason
 	}
 	if parent, wildcard := strings.CutPrefix(entry.Host, "*."); wildcard && !strings.Contains(parent, ".") {
 		return "allows a whole top-level domain"
@@ -58,6 +58,24 @@ func reviewAllowed(entry Destination, deny, inspected []Destination) string {
 		return "allows link-local addresses, where clouds serve their credentials"
 	case slices.ContainsFunc(entry.AllowedPorts(), func(r PortRange) bool { return entry.UDP && r.Contains(dnsPort) }):
 		return "allows DNS queries, which can carry data out"
+	}
+	return ""
+}
+
+// reviewBesideHTTPRules says how its host's HTTP rules, which claim every port,
+// limit a plain entry.
+func reviewBesideHTTPRules(entry Destination, deny, inspected []Destination) string {
+	if entry.HasHTTPRules() {
+		return ""
+	}
+	if i := slices.IndexFunc(inspected, entry.sharesTarget); i >= 0 {
+		return "doesn't widen the HTTP or inference rules for " + inspected[i].String()
+	}
+	onlyWeb := slices.Contains([]PortRange{{}, {httpPort, httpPort}, {httpsPort, httpsPort}}, entry.Ports)
+	for _, denial := range deny {
+		if !onlyWeb && denial.HasHTTPRules() && denial.Ports == (PortRange{}) && denial.sharesTarget(entry) {
+			return "carries only HTTP, as the HTTP rules for " + denial.String() + " in network.deny name no port"
+		}
 	}
 	return ""
 }
@@ -138,12 +156,13 @@ func (d Destination) coversTarget(other Destination) bool {
 	return d.Host == other.Host || wildcard && strings.HasSuffix(other.Host, suffix)
 }
 
+func (d Destination) sharesTarget(other Destination) bool {
+	return d.coversTarget(other) || other.coversTarget(d)
+}
+
 // overlaps reports whether two allowed entries share a target and a port.
 func (d Destination) overlaps(other Destination) bool {
-	if !d.coversTarget(other) && !other.coversTarget(d) {
-		return false
-	}
-	return slices.ContainsFunc(d.AllowedPorts(), func(a PortRange) bool {
+	return d.sharesTarget(other) && slices.ContainsFunc(d.AllowedPorts(), func(a PortRange) bool {
 		return slices.ContainsFunc(other.AllowedPorts(), func(b PortRange) bool { return a.First <= b.Last && b.First <= a.Last })
 	})
 }

@@ -117,9 +117,17 @@ func (d *decoder) validateInference(p *Policy, complete bool) {
 			}
 			d.failAt(at, "inference: no credential is named %q: %s", entry.Credential, hint)
 		}
-		same := func(other Inference) bool { return other.Provider == entry.Provider && other.URL == entry.URL }
+		same := func(other Inference) bool { return other.Provider == entry.Provider && other.api() == entry.api() }
 		if first := slices.IndexFunc(p.Inference[:i], same); first >= 0 {
 			d.failAt(at, "inference: %s already has an entry at %s: merge them, or start afresh with {replace: [...]}", entry.URL, d.where("inference", first))
 		}
 	}
+}
+
+// api spells alike the URLs that serve the same requests: with or without the
+// default port, or the version.
+func (i Inference) api() string {
+	scheme, rest, _ := strings.Cut(i.URL, "://")
+	_, base, _ := strings.Cut(rest, "/")
+	return scheme + "://" + path.Join(i.destination().String(), strings.TrimSuffix(path.Clean("/"+base), "/v1"))
 }

@@ -44,6 +44,7 @@ func TestFieldsThatContradictEachOtherAreRefused(t *testing.T) {
 		{"credentials: [{" + fromFile + ", inject: {hosts: a.example}}, {name: b, from: {file: /k}, inject: {hosts: 'a.example:443'}}]", "the header authorization for a.example:443 is already taken"},
 		{"inference: {provider: openai, credential: key}", `no credential is named "key"`},
 		{"inference: [{provider: openai, models: a}, {provider: openai, models: b}]", "already has an entry"},
+		{"inference: [{provider: openai}, {provider: openai, url: 'https://API.openai.com:443/v1/'}]", "already has an entry"},
 	} {
 		t.Run(c.want, func(t *testing.T) { wantError(t, loadError(t, v1+c.text), c.want) })
 	}
