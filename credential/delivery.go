@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/opencontainers/selinux/go-selinux/label"
 
+	"github.com/agentrun/agentrun/mounts"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -83,7 +84,7 @@ func (d *delivery) addAll(g *Grant) error {
 // checkMountPoint keeps a file's mount point from being made in a user's folder.
 func (d *delivery) checkMountPoint(credential policy.Credential) error {
 	mount, _ := d.image.mountOf(credential.File)
-	if mount == nil || !isBind(*mount) {
+	if mount == nil || !mounts.IsBind(*mount) {
 		return nil
 	}
 	existing, err := d.image.open(credential.File)

@@ -56,7 +56,7 @@ func TestAFileIsNotCreatedInABindMount(t *testing.T) {
 	credential.File = "/workspace/.token"
 	grant, _ := f.start(f.request("job", credential))
 	spec := newSpec()
-	spec.Mounts = []specs.Mount{{Destination: "/workspace/", Type: "bind", Source: f.dir}}
+	spec.Mounts = []specs.Mount{{Destination: "/workspace/", Options: []string{"bind"}, Source: f.dir}}
 	if _, refused := errors.AsType[*policy.Refusal](grant.Deliver(spec, f.dir)); !refused {
 		t.Error("it was not refused")
 	}
@@ -73,7 +73,7 @@ func TestTheBundleKeepsWhatTheContainerTrusted(t *testing.T) {
 	f.check(os.Symlink("/usr/share/roots.pem", f.dir+"/rootfs/etc/ssl/cert.pem"))
 	spec := newSpec("PIP_CERT=/company.pem", "NODE_EXTRA_CA_CERTS=/node.pem")
 	spec.Root.Readonly = true
-	spec.Mounts = []specs.Mount{{Destination: "/company.pem", Type: "bind", Source: f.write("company.pem", company)}}
+	spec.Mounts = []specs.Mount{{Destination: "/company.pem", Options: []string{"bind"}, Source: f.write("company.pem", company)}}
 	grant, _ := f.start(f.request("job", f.injected("token")))
 	f.check(grant.Deliver(spec, f.dir))
 

@@ -11,6 +11,8 @@ import (
 	"github.com/cyphar/filepath-securejoin/pathrs-lite"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/mounts"
 )
 
 const maxImageFileSize = 4 << 20
@@ -21,10 +23,6 @@ type image struct {
 	spec *specs.Spec
 	// bundle is the folder that the spec's relative paths start from.
 	bundle string
-}
-
-func isBind(mount specs.Mount) bool {
-	return mount.Type == "bind" || slices.Contains(mount.Options, "bind") || slices.Contains(mount.Options, "rbind")
 }
 
 // mountOf returns the mount that a path lies in, or nil for the root
@@ -45,7 +43,7 @@ func (i image) open(name string) (*os.File, error) {
 	mount, inside := i.mountOf(name)
 	top := i.spec.Root.Path
 	if mount != nil {
-		if top = mount.Source; !isBind(*mount) {
+		if top = mount.Source; !mounts.IsBind(*mount) {
 			return nil, os.ErrNotExist
 		}
 	}

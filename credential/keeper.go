@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/detach"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/internal/reexec"
 	"github.com/agentrun/agentrun/policy"
 )
@@ -40,7 +41,7 @@ type orders struct {
 
 // keeper is the creator's end of a keeper. A nil one does nothing.
 type keeper struct {
-	process process
+	process process.ID
 	pipe    *os.File
 	orders  orders
 }
@@ -59,7 +60,7 @@ func startKeeper(s Store, own vault, holder string) (*keeper, error) {
 	k := &keeper{pipe: ours, orders: orders{Store: s, Holder: holder}}
 	cmd := reexec.Command(KeeperRole, theirs)
 	if err = detach.Start(cmd, s.Dir); err == nil {
-		k.process, err = identify(cmd.Process.Pid)
+		k.process, err = process.Identify(cmd.Process.Pid)
 		go func() { _ = cmd.Wait() }()
 		err = errors.Join(err, k.watch(own))
 	}
@@ -103,8 +104,8 @@ func RunKeeper() error {
 	// SIGTERM ends a wait, but never a revocation that is under way.
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM)
 	defer stop()
-	if owner, err := load[process](given.Vaults[0].path(holderPrefix + given.Holder)); err == nil {
-		if err := owner.await(ctx, 0); err != nil {
+	if owner, err := load[process.ID](given.Vaults[0].path(holderPrefix + given.Holder)); err == nil {
+		if err := owner.Await(ctx, 0); err != nil {
 			return err
 		}
 	}

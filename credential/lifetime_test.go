@@ -46,7 +46,7 @@ func TestRacingReleasesRevokeOnceAndEndTheKeeper(t *testing.T) {
 	}
 	releases.Wait()
 	f.expect("revoked", "a-of-job\nb-of-job\n")
-	f.check(grant.keeper.process.await(t.Context(), 0))
+	f.check(grant.keeper.process.Await(t.Context(), 0))
 	f.expectEmptyStore()
 }
 
@@ -114,7 +114,7 @@ func TestAValueMintedAfterItsCreatorWasKilledIsRevoked(t *testing.T) {
 func TestTheNextContainerRevokesWhatAKilledKeeperLeft(t *testing.T) {
 	f := newFixture(t)
 	grant, exit := f.start(f.request("job", f.minted("token")))
-	f.check(grant.keeper.process.await(t.Context(), unix.SIGKILL))
+	f.check(grant.keeper.process.Await(t.Context(), unix.SIGKILL))
 	exit()
 	f.expect("revoked", "")
 	f.start(f.request("next", f.minted("token")))
@@ -130,7 +130,7 @@ func TestAFailedRevocationIsRecordedAndRetried(t *testing.T) {
 	f.check(f.Release("job"))
 	f.await("audit/job.jsonl", "cannot revoke ***")
 	f.write("up", "")
-	f.check(grant.keeper.process.await(t.Context(), 0))
+	f.check(grant.keeper.process.Await(t.Context(), 0))
 	f.expect("revoked", "token-of-job\n")
 	f.expectEmptyStore()
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/process"
 )
 
 const (
@@ -22,13 +24,13 @@ const (
 func (s Store) Release(holder string) error {
 	s.sweep(holder)
 	vaults, err := s.lockedVaults()
-	var keepers []process
+	var keepers []process.ID
 	unrevoked := false
 	for _, v := range vaults {
 		if !v.has(holderPrefix + holder) {
 			continue
 		}
-		if keeper, err := load[process](v.path(keeperPrefix + holder)); err == nil {
+		if keeper, err := load[process.ID](v.path(keeperPrefix + holder)); err == nil {
 			keepers = append(keepers, keeper)
 		}
 		failure := v.letGo(holder)
@@ -45,7 +47,7 @@ func (s Store) Release(holder string) error {
 		ctx, cancel := context.WithTimeout(context.Background(), keeperExitLimit)
 		defer cancel()
 		for _, keeper := range keepers {
-			_ = keeper.await(ctx, unix.SIGTERM)
+			_ = keeper.Await(ctx, unix.SIGTERM)
 		}
 	}
 	return errors.Join(err, s.tidy())

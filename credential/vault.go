@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/process"
 )
 
 // vault is the path of a folder whose contents live as long as its holders.
@@ -60,7 +62,7 @@ func (s Store) addVault(kind, holder string) (vault, error) {
 
 // hold keeps the vault for as long as a process lives, or until letGo.
 func (v vault) hold(holder string, pid int) error {
-	owner, err := identify(pid)
+	owner, err := process.Identify(pid)
 	if err != nil {
 		return err
 	}
@@ -81,8 +83,8 @@ func (v vault) held() bool {
 		if !strings.HasPrefix(entry.Name(), holderPrefix) {
 			continue
 		}
-		owner, err := load[process](v.path(entry.Name()))
-		if !errors.Is(err, fs.ErrNotExist) && (err != nil || owner.alive()) {
+		owner, err := load[process.ID](v.path(entry.Name()))
+		if !errors.Is(err, fs.ErrNotExist) && (err != nil || owner.Alive()) {
 			return true
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/audit"
 	"github.com/agentrun/agentrun/internal/atomicfile"
-	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -49,10 +49,10 @@ type record struct {
 }
 
 type member struct {
-	ID         string             `json:"id"`
-	StateDir   string             `json:"state_dir"`
-	Init       supervisor.Process `json:"init"`
-	ResolvConf string             `json:"resolv_conf,omitempty"`
+	ID         string     `json:"id"`
+	StateDir   string     `json:"state_dir"`
+	Init       process.ID `json:"init"`
+	ResolvConf string     `json:"resolv_conf,omitempty"`
 }
 
 // dropMembers removes a container, and any that has vanished without a delete.
@@ -62,7 +62,7 @@ func (r *record) dropMembers(stateDir string) {
 			return true
 		}
 		_, err := os.Stat(ticketPath(m.StateDir))
-		return errors.Is(err, fs.ErrNotExist) && !m.Init.Exists()
+		return errors.Is(err, fs.ErrNotExist) && !m.Init.Alive()
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/netpolicy/internal/netns"
 	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
 	"github.com/agentrun/agentrun/policy"
@@ -52,7 +53,7 @@ func (s *Seal) Prepare(c Container) (err error) {
 // there, it must be their policy. After any attempt, call [Seal.Leave].
 func (s *Seal) Join(c Container, pid int) error {
 	defer s.abandonEarly()
-	init, err := supervisor.Identify(pid)
+	init, err := process.Identify(pid)
 	if err != nil {
 		return err
 	}

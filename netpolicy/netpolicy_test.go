@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/netpolicy/internal/match"
-	"github.com/agentrun/agentrun/netpolicy/internal/supervisor"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -35,7 +35,7 @@ func TestVersion1IsRead(t *testing.T) {
 	}
 	got.Policy = nil
 	if diff := cmp.Diff(&record{
-		Version: 1, Members: []member{{"job", "/run/agentrun/job", supervisor.Process{Pid: 41, StartTime: 42}, "/run/pod/resolv.conf"}},
+		Version: 1, Members: []member{{"job", "/run/agentrun/job", process.ID{PID: 41, StartTime: 42}, "/run/pod/resolv.conf"}},
 		Origin:  audit.Origin{Container: "job", Session: "work", Pod: "team-a/agent"},
 		DataDir: "/var/lib/agentrun", Lasting: true, Secrets: "/run/keys", Counts: "/var/counts",
 	}, got); diff != "" {

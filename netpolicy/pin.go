@@ -41,7 +41,7 @@ func (f *folder) remove() error {
 func (f *folder) reach(t *ticket, members []member) *netns.Handle {
 	paths := []string{f.pinPath(), t.JoinedPath}
 	for _, m := range members {
-		paths = append(paths, namespacePath(m.Init.Pid))
+		paths = append(paths, namespacePath(m.Init.PID))
 	}
 	for _, path := range paths {
 		namespace, err := netns.Open(path)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
 	"github.com/agentrun/agentrun/policy"
 )
@@ -18,7 +19,7 @@ type Order struct {
 	// Policy is nil in an order to stop, which every version obeys.
 	Policy *policy.Policy `json:"policy,omitempty"`
 	// Containers are their init processes. With none left, the gate ends.
-	Containers []Process `json:"containers,omitempty"`
+	Containers []process.ID `json:"containers,omitempty"`
 	// ResolvConf is the engine's file, if there is one.
 	ResolvConf string `json:"resolv_conf,omitempty"`
 	// Setup is only in the first order, which comes from the same binary.

@@ -4,6 +4,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/agentrun/agentrun/internal/process"
 )
 
 func TestAVersion1OrderIsRead(t *testing.T) {
@@ -12,7 +14,7 @@ func TestAVersion1OrderIsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	order, err := parseOrder(message)
-	if err != nil || order.Policy.Network.Allow[0].Host != "example.com" || order.Containers[0] != (Process{41, 42}) || order.ResolvConf != "/run/pod/resolv.conf" {
+	if err != nil || order.Policy.Network.Allow[0].Host != "example.com" || order.Containers[0] != (process.ID{PID: 41, StartTime: 42}) || order.ResolvConf != "/run/pod/resolv.conf" {
 		t.Errorf("got %+v, %v", order, err)
 	}
 }

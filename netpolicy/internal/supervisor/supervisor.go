@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/agentrun/agentrun/audit"
 	"github.com/agentrun/agentrun/internal/detach"
+	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/netpolicy/internal/firewall"
 	"github.com/agentrun/agentrun/netpolicy/internal/gate"
 	"github.com/agentrun/agentrun/netpolicy/internal/inspect"
@@ -32,8 +34,8 @@ type supervisor struct {
 	log       *audit.Writer
 
 	// running holds the containers of the current order that have not exited.
-	running []Process
-	exits   chan Process
+	running []process.ID
+	exits   chan process.ID
 }
 
 // Run is the supervisor's main function.
@@ -66,7 +68,7 @@ func Run() error {
 	}
 	s := &supervisor{
 		Setup: *order.Setup, child: child, namespace: &netns.Handle{File: files[1]},
-		log: audit.NewWriter(order.Setup.DataDir, order.Setup.Origin), exits: make(chan Process),
+		log: audit.NewWriter(order.Setup.DataDir, order.Setup.Origin), exits: make(chan process.ID),
 	}
 	defer s.namespace.Close()
 	listener, err := s.begin(order, files[2:])
@@ -123,7 +125,7 @@ func (s *supervisor) obey(order Order, files ...*os.File) error {
 	for _, container := range order.Containers {
 		if !slices.Contains(s.running, container) {
 			go func() {
-				container.awaitExit()
+				_ = container.Await(context.Background(), 0) // One that can't be watched gets no gate.
 				s.exits <- container
 			}()
 		}
@@ -154,7 +156,7 @@ func (s *supervisor) supervise(listener *net.UnixListener, stop <-chan os.Signal
 		case caller := <-callers:
 			s.answer(wire.New(caller))
 		case container := <-s.exits:
-			s.running = slices.DeleteFunc(s.running, func(p Process) bool { return p == container })
+			s.running = slices.DeleteFunc(s.running, func(p process.ID) bool { return p == container })
 		case <-stop:
 			death, s.running = errors.New("its supervisor was terminated"), nil
 		case <-s.child.exited:

@@ -1,4 +1,5 @@
-package credential
+// Package process watches processes that need not be this one's children.
+package process
 
 import (
 	"context"
@@ -11,23 +12,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// process names a process for good: a pid alone may be used again.
-type process struct {
+// ID names a process for good: a pid alone may be used again. It is stored as JSON.
+type ID struct {
 	PID       int    `json:"pid"`
 	StartTime uint64 `json:"start_time"`
 }
 
-func identify(pid int) (process, error) {
+// Identify returns the process that has a pid now.
+func Identify(pid int) (ID, error) {
 	stat, err := system.Stat(pid)
-	return process{PID: pid, StartTime: stat.StartTime}, err
+	return ID{PID: pid, StartTime: stat.StartTime}, err
 }
 
 // open returns a pidfd, or os.ErrProcessDone.
-func (p process) open() (int, error) {
+func (p ID) open() (int, error) {
 	pidfd, err := unix.PidfdOpen(p.PID, 0)
 	if err == nil {
-		var now process
-		if now, err = identify(p.PID); err == nil && now == p && !hasExited(pidfd) {
+		var now ID
+		if now, err = Identify(p.PID); err == nil && now == p && !hasExited(pidfd) {
 			return pidfd, nil
 		}
 		_ = unix.Close(pidfd)
@@ -44,8 +46,8 @@ func hasExited(pidfd int) bool {
 	return ready > 0
 }
 
-// alive errs on the side of true, since false gets a credential revoked.
-func (p process) alive() bool {
+// Alive errs on the side of true, since what a dead process held is taken away.
+func (p ID) Alive() bool {
 	pidfd, err := p.open()
 	if err == nil {
 		_ = unix.Close(pidfd)
@@ -53,9 +55,9 @@ func (p process) alive() bool {
 	return !errors.Is(err, os.ErrProcessDone)
 }
 
-// await sends the process a signal, unless that is zero, and waits until it
+// Await sends the process a signal, unless that is zero, and waits until it
 // has exited or ctx is done.
-func (p process) await(ctx context.Context, signal unix.Signal) error {
+func (p ID) Await(ctx context.Context, signal unix.Signal) error {
 	pidfd, err := p.open()
 	if errors.Is(err, os.ErrProcessDone) {
 		return nil
