@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/cgrouplock"
 	"github.com/agentrun/agentrun/libsandbox"
 )
 
@@ -61,6 +62,7 @@ func launchAndWait(c *cli.Context, mode launchMode) (int, error) {
 		return 0, err
 	}
 	defer link.close()
+	cgrouplock.Warm()
 	if !mode.detach && !c.Bool("no-subreaper") {
 		becomeSubreaper()
 	}

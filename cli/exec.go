@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/urfave/cli/v2"
 
+	"github.com/agentrun/agentrun/internal/cgrouplock"
 	"github.com/agentrun/agentrun/libsandbox"
 )
 
@@ -52,6 +53,7 @@ func execAndWait(c *cli.Context) (int, error) {
 		return 0, err
 	}
 	defer link.close()
+	cgrouplock.WarmForExec()
 	sandbox, err := loadSandbox(c)
 	if err != nil {
 		return 0, err
