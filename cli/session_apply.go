@@ -83,7 +83,7 @@ func applySession(c *cli.Context, s sessionTarget) error {
 
 func outcomeOf(report *session.Report) error {
 	if count := len(report.Conflicts); count > 0 {
-		return &exitError{exitConflict, fmt.Errorf("%s, so nothing was written: name the other paths, or merge the output of `session diff`", counted(count, "conflict", "conflicts"))}
+		return &exitError{exitConflict, fmt.Errorf("%s, so nothing was written: name the other paths, and merge these by hand from `session diff`", counted(count, "conflict", "conflicts"))}
 	}
 	if count := len(report.Held); count > 0 {
 		return &exitError{exitHeldBack, fmt.Errorf("%s held back", counted(count, "path was", "paths were"))}

@@ -3,6 +3,7 @@ package session
 import (
 	"fmt"
 	"path"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -83,7 +84,11 @@ func (s *Store) Apply(name string, options ApplyOptions) (report *Report, err er
 				return nil
 			}
 		}
-		return s.run(session, plans)
+		if err := s.run(session, plans); err != nil || options.CommitsOnly || len(options.Paths) > 0 || len(report.Changes) == 0 {
+			return err
+		}
+		session.Applied = time.Now().UTC()
+		return session.Save()
 	})
 	return report, err
 }

@@ -51,22 +51,28 @@ func changesOf(treePath string, pairs []layer.Pair) []Change {
 	return changes
 }
 
-// summaries returns the chosen changes of each tree.
-func (s *Store) summaries(session *store.Session, paths []string) ([][]layer.Pair, error) {
+// summaries returns the chosen changes of each tree, and the conflicts among them.
+func (s *Store) summaries(session *store.Session, paths []string) (summaries [][]layer.Pair, conflicts []Notice, err error) {
 	chosen := selection(paths)
 	if err := chosen.check(session); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	summaries := make([][]layer.Pair, len(session.Trees))
+	summaries = make([][]layer.Pair, len(session.Trees))
 	for index := range session.Trees {
 		tree, changes, err := s.pending(session, session.Head, index)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		selects := chosen.in(tree.Path)
-		summaries[index] = review.Summarize(slices.DeleteFunc(changes.Files, func(c review.Change) bool { return !selects(c.Path) }))
+		files := slices.DeleteFunc(changes.Files, func(c review.Change) bool { return !selects(c.Path) })
+		summaries[index] = review.Summarize(files)
+		for _, change := range files {
+			if change.Conflict != "" {
+				conflicts = append(conflicts, Notice{path.Join(tree.Path, change.Path), change.Conflict})
+			}
+		}
 	}
-	return summaries, nil
+	return summaries, conflicts, nil
 }
 
 // Changes lists the session's work that the host lacks, without ".git". If
@@ -74,7 +80,7 @@ func (s *Store) summaries(session *store.Session, paths []string) ([][]layer.Pai
 func (s *Store) Changes(name string, paths []string) ([]Change, error) {
 	changes := []Change{}
 	err := s.read(name, func(session *store.Session) error {
-		summaries, err := s.summaries(session, paths)
+		summaries, _, err := s.summaries(session, paths)
 		for index, pairs := range summaries {
 			changes = append(changes, changesOf(session.Trees[index].Path, pairs)...)
 		}
@@ -97,7 +103,7 @@ type DiffOptions struct {
 // container's root.
 func (s *Store) Diff(w io.Writer, name string, options DiffOptions) error {
 	return s.read(name, func(session *store.Session) error {
-		summaries, err := s.summaries(session, options.Paths)
+		summaries, conflicts, err := s.summaries(session, options.Paths)
 		if err != nil {
 			return err
 		}
@@ -111,7 +117,11 @@ func (s *Store) Diff(w io.Writer, name string, options DiffOptions) error {
 				}
 			}
 		}
-		return patch.Write(w, all, patch.Options{Terminal: options.Terminal, Colour: options.Colour})
+		var warnings []string
+		for _, conflict := range conflicts {
+			warnings = append(warnings, "conflict: "+patch.Quote(conflict.Path)+": "+conflict.Reason+"; this patch may undo that")
+		}
+		return patch.Write(w, all, patch.Options{Terminal: options.Terminal, Colour: options.Colour, Warnings: warnings})
 	})
 }
 

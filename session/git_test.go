@@ -31,7 +31,7 @@ func TestTheAgentsBranchesComeOutAndNothingElseInGit(t *testing.T) {
 					return before[name] == "" && (strings.HasPrefix(name, ".git/objects/") || strings.HasPrefix(name, ".git/refs/agentrun"))
 				})
 				w.equal("the other files", after, before)
-				w.equal("the references", w.host("git for-each-ref --format='%(refname)'"), "refs/agentrun/s/feature/x\nrefs/heads/main\n")
+				w.equal("the references", w.host("git for-each-ref --format='%(refname)'"), "refs/agentrun/s/feature/x\nrefs/agentrun/s/tags/v1\nrefs/heads/main\n")
 				w.equal("the merge", w.host("git fsck --strict; git merge -q agentrun/s/feature/x; git rev-parse HEAD"), tip)
 				w.equal("state", w.states()["s"], session.StateClean)
 			})

@@ -171,6 +171,9 @@ func (s *Store) tidyLayer(session *store.Session, id store.LayerID) error {
 		if err := layer.ResolveRedirects(view, staging, s.step("copying")); err != nil {
 			return err
 		}
+		if err := layer.UnsealNewDirs(view); err != nil {
+			return err
+		}
 		if err := mountPointsIn(tree.Path, holds).removeFrom(view); err != nil {
 			return err
 		}

@@ -75,12 +75,13 @@ func (s *Store) state(session *store.Session) (State, error) {
 		// Only a reboot has kept it from being destroyed.
 		return StateClean, nil
 	}
-	// A snapshot below the head was superseded. One beside it was rolled back
-	// from, and may hold work that is nowhere else.
+	// A snapshot may hold work that is nowhere else, unless the user has applied
+	// what was built on it.
 	chain := session.Chain(session.Head)
 	tops := []store.LayerID{session.Head}
 	for _, snapshot := range session.Snapshots {
-		if !slices.Contains(chain, snapshot.Layer) {
+		superseded := snapshot.Created.Before(session.Applied) && slices.Contains(chain, snapshot.Layer)
+		if !superseded && !slices.Contains(tops, snapshot.Layer) {
 			tops = append(tops, snapshot.Layer)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/agentrun/agentrun/internal/hostfiles"
 	"github.com/agentrun/agentrun/session/internal/gitdata"
@@ -45,10 +44,10 @@ func (p *Plan) planGit(changes []layer.Pair) error {
 	}
 	for i := range p.Repositories {
 		repository := &p.Repositories[i]
-		wanted := repository.Branches
+		wanted, planned := repository.Branches, map[string]bool{}
 		repository.Branches = nil
 		for _, branch := range wanted {
-			err := p.checkRoom(*repository, branch.Ref)
+			err := p.checkRoom(repository.Path, branch.Ref, planned)
 			if err == nil {
 				err = repository.transfer.Add(branch.Commit)
 			}
@@ -56,7 +55,7 @@ func (p *Plan) planGit(changes []layer.Pair) error {
 				p.Held = append(p.Held, Notice{path.Join(repository.Path, branch.Ref), err.Error()})
 				continue
 			}
-			repository.Branches = append(repository.Branches, branch)
+			repository.Branches, planned[branch.Ref] = append(repository.Branches, branch), true
 		}
 	}
 	return nil
@@ -95,16 +94,14 @@ func (p *Plan) findBranches(changes []layer.Pair) error {
 	dirs := map[string]bool{}
 	for _, change := range changes {
 		// Besides a ".git" itself, this finds the submodules' folders in it.
-		for _, marker := range []string{"/refs/", "/packed-refs/", "/HEAD/"} {
-			if dir, _, found := strings.Cut(change.Path+"/", marker); found {
-				_, dirs[dir] = review.GitRoot(dir)
+		root, _ := review.GitRoot(change.Path)
+		for name := change.Path; len(name) > len(root); name = path.Dir(name) {
+			if slices.Contains([]string{"refs", "packed-refs", "HEAD"}, path.Base(name)) {
+				dirs[path.Dir(name)] = true
 			}
 		}
 	}
 	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
-		if !dirs[dir] {
-			continue
-		}
 		host, err := gitdata.Open(hostStack(p.tree), dir)
 		if errors.Is(err, gitdata.ErrReftable) {
 			p.Held = append(p.Held, Notice{dir, err.Error()})
@@ -129,15 +126,49 @@ func (p *Plan) addRepository(dir string, host *gitdata.Repository) error {
 	if err := errors.Join(nowErr, beforeErr, takenErr); err != nil {
 		return err
 	}
+	if err := addTagged(now, session, host); err != nil {
+		return err
+	}
 	repository := Repository{Path: dir, transfer: &gitdata.Transfer{From: session, To: host, Inspect: p.inspectorOf(dir)}}
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		// A branch that the agent merely packed falls behind as the host's moves on.
-		if commit := now[name]; commit != taken[name] && !host.Contains(before[name], commit) {
-			repository.Branches = append(repository.Branches, Branch{folder + "/" + name, commit})
+		commit, earlier := now[name], taken[name]
+		if commit == earlier || host.Contains(before[name], commit) {
+			continue
 		}
+		// The reference may be all that keeps what an earlier apply brought.
+		if aside := fmt.Sprintf("%s-%.12s", name, earlier); earlier != "" && taken[aside] != earlier && !session.Contains(commit, earlier) {
+			repository.Branches = append(repository.Branches, Branch{folder + "/" + aside, earlier})
+		}
+		repository.Branches = append(repository.Branches, Branch{folder + "/" + name, commit})
 	}
-	if len(repository.Branches) > 0 {
-		p.Repositories = append(p.Repositories, repository)
+	if len(repository.Branches) == 0 {
+		repository.close()
+		return nil
+	}
+	p.Repositories = append(p.Repositories, repository)
+	return nil
+}
+
+// addTagged adds to tips the commits that the host lacks and a new tag names.
+func addTagged(tips map[string]gitdata.ID, session, host *gitdata.Repository) error {
+	tags, err := session.Refs("refs/tags")
+	known, knownErr := host.Refs("refs/tags")
+	if err := errors.Join(err, knownErr); err != nil {
+		return err
+	}
+	for name, id := range tags {
+		if id == known[name] || tips["tags/"+name] != "" {
+			continue
+		}
+		commit := session.Peel(id)
+		has, err := host.Has(commit)
+		if err != nil {
+			return err
+		}
+		if !has {
+			tips["tags/"+name] = commit
+		}
 	}
 	return nil
 }
@@ -173,16 +204,13 @@ func (p *Plan) inspectorOf(dir string) func(gitdata.Object) error {
 }
 
 // checkRoom fails if a reference would be the folder of another, or in one's place.
-func (p *Plan) checkRoom(repository Repository, ref string) error {
+func (p *Plan) checkRoom(dir, ref string, planned map[string]bool) error {
 	for name := ref; name != "."; name = path.Dir(name) {
-		entry, err := p.tree.Host.Find(path.Join(repository.Path, name))
+		entry, err := p.tree.Host.Find(path.Join(dir, name))
 		if err != nil {
 			return err
 		}
-		_, planned := slices.BinarySearchFunc(repository.Branches, name, func(b Branch, name string) int {
-			return strings.Compare(b.Ref, name)
-		})
-		if planned || entry != nil && entry.IsDir() == (name == ref) {
+		if planned[name] || entry != nil && entry.IsDir() == (name == ref) {
 			return fmt.Errorf("%s is in its way", name)
 		}
 	}

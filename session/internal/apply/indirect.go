@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"errors"
 	"path"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 
 // standIns maps ordinary paths to the protected file that the user has made
 // each stand for: by a symlink at the top of the directory, such as
-// .git/hooks/pre-commit, or by git's core.hooksPath.
+// .git/hooks/pre-commit, or by git's core.hooksPath or include.path.
 type standIns map[string]string
 
 func findStandIns(host *beneath.Dir) (standIns, error) {
@@ -23,17 +24,48 @@ func findStandIns(host *beneath.Dir) (standIns, error) {
 			return nil, err
 		}
 	}
-	// A repository that can't be opened is reported with its commits.
-	repository, _ := gitdata.Open(layer.Stack{Base: host}, ".git")
-	if repository == nil || repository.HooksPath == "" {
-		return found, nil
+	return found, found.addNamedIn(host, ".git/config", map[string]bool{})
+}
+
+// maxConfig bounds what is read of a git configuration.
+const maxConfig = 16 << 20
+
+// addNamedIn adds the hooks that a git configuration names, and the files that
+// it includes.
+func (s standIns) addNamedIn(host *beneath.Dir, config string, seen map[string]bool) error {
+	file, err := s.follow(host, config, "")
+	if file == "" || seen[file] {
+		return err
 	}
-	const origin = "core.hooksPath"
-	hooks, err := found.follow(host, relativeTo(host, ".", repository.HooksPath), origin)
-	if hooks != "" && hooks != "." {
-		found[hooks] = origin
+	seen[file] = true
+	entry, err := host.Find(file)
+	if !entry.IsRegular() || entry.Size > maxConfig {
+		return err
 	}
-	return found, err
+	text, err := entry.ReadAll()
+	errs := []error{err}
+	folders, includes := gitdata.NamedPaths(string(text))
+	for _, folder := range folders {
+		// husky keeps stubs in "_", which run their namesakes one level up.
+		if path.Base(folder) == "_" {
+			errs = append(errs, s.add(host, relativeTo(host, ".", path.Dir(path.Clean(folder))), "core.hooksPath"))
+		}
+		errs = append(errs, s.add(host, relativeTo(host, ".", folder), "core.hooksPath"))
+	}
+	for _, include := range includes {
+		name := relativeTo(host, path.Dir(config), include)
+		errs = append(errs, s.add(host, name, "include.path"), s.addNamedIn(host, name, seen))
+	}
+	return errors.Join(errs...)
+}
+
+// add makes what a path leads to stand for origin.
+func (s standIns) add(host *beneath.Dir, name, origin string) error {
+	target, err := s.follow(host, name, origin)
+	if target != "" && target != "." {
+		s[target] = origin
+	}
+	return err
 }
 
 // addMatches follows the names in dir that match, and with deeper, what is in those.

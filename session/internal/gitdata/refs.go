@@ -63,6 +63,16 @@ func (r *Repository) LooseRef(name string) (ID, error) {
 	return "", err
 }
 
+// Peel returns what an annotated tag names, and any other ID as it is.
+func (r *Repository) Peel(id ID) ID {
+	object, _ := r.Read(id)
+	line, _, _ := strings.Cut(string(object.Data[:min(len(object.Data), maxLooseRef)]), "\n")
+	if target := ID(strings.TrimPrefix(line, "object ")); object.Kind == "tag" && target.valid(r.hashSize) {
+		return target
+	}
+	return id
+}
+
 // validRefName follows git-check-ref-format(1), and wants a visible name too.
 func validRefName(name string) bool {
 	if len(name) > 1024 || strings.ContainsAny(name, `~^:?*[\`) || strings.ContainsFunc(name, unicode.IsSpace) ||

@@ -26,8 +26,6 @@ type Repository struct {
 	// Borrows is set if objects may be elsewhere: in an alternate, or still on
 	// the server of a partial clone.
 	Borrows bool
-	// HooksPath is the value of core.hooksPath.
-	HooksPath string
 
 	packs       []*pack
 	packsOpened bool
@@ -49,9 +47,6 @@ func Open(files layer.Stack, dir string) (*Repository, error) {
 	alternates, alternatesErr := r.readText("objects/info/alternates")
 	r.Borrows = alternates != ""
 	for line := range strings.Lines(config) {
-		if key, value, _ := strings.Cut(line, "="); strings.EqualFold(strings.TrimSpace(key), "hooksPath") {
-			r.HooksPath = strings.Trim(strings.TrimSpace(value), `"`)
-		}
 		switch strings.ToLower(strings.Join(strings.Fields(line), "")) {
 		case "objectformat=sha256":
 			r.hashSize = sha256.Size

@@ -24,11 +24,16 @@ type Options struct {
 	// control characters in text are shown as escapes.
 	Terminal bool
 	Colour   bool
+	// Warnings come first, as lines that git skips.
+	Warnings []string
 }
 
 // Write writes the diff of pairs of files that differ.
 func Write(w io.Writer, pairs []layer.Pair, options Options) error {
 	p := printer{Options: options, out: bufio.NewWriter(w)}
+	for _, warning := range options.Warnings {
+		p.line(red, "# "+warning)
+	}
 	for _, pair := range pairs {
 		if note := noteFor(pair); note != "" {
 			p.line(cyan, "# "+note+": "+Quote(pair.Path))
@@ -66,6 +71,8 @@ func noteFor(pair layer.Pair) string {
 	case older != nil && newer != nil && older.Kind() == newer.Kind() && older.Perm() != newer.Perm() &&
 		(newer.IsDir() || older.Perm()^newer.Perm() != 0o111):
 		return fmt.Sprintf("mode %04o becomes %04o", older.Perm(), newer.Perm())
+	case newer.IsRegular() && !older.IsRegular() && newer.Perm() != 0o644 && newer.Perm() != 0o755:
+		return fmt.Sprintf("new file of mode %04o", newer.Perm())
 	}
 	return ""
 }

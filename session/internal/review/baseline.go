@@ -28,14 +28,26 @@ func (t Tree) NoteRun() (changed bool, err error) {
 		if _, inGit := GitRoot(pair.Path); inGit || path.Base(pair.Path) == StagingName {
 			return fs.SkipDir
 		}
-		if _, noted := t.Baseline[pair.Path]; noted {
-			return nil
-		}
 		host, err := t.Host.Find(pair.Path)
-		// For a deletion the change time is enough, which spares reading all that
-		// "rm -rf" hid, unless removing another of the file's names will move it.
-		if host == nil || !t.untouched(host) || pair.New == nil && (host.IsDir() || host.Nlink == 1) {
+		if _, noted := t.Baseline[pair.Path]; noted {
+			if err != nil || pair.Old == nil || pair.Old.Root == t.Host {
+				return err
+			}
+			// An earlier run's file may have reached the host by a merge.
+			if merged, err := sameVersion(host, pair.Old); !merged {
+				return err
+			}
+			return t.note(pair.Path, host, &changed)
+		}
+		switch {
+		case err != nil || !t.untouched(host) || host == nil && pair.New == nil:
 			return err
+		case t.movedIn(pair, host):
+			return fs.SkipDir
+		case pair.New == nil && !host.IsDir() && host.Nlink == 1:
+			// For a deletion the change time is enough, which spares reading all that
+			// "rm -rf" hid, unless removing another of the file's names will move it.
+			return nil
 		}
 		return t.note(pair.Path, host, &changed)
 	})

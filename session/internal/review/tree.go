@@ -69,6 +69,7 @@ func GitRoot(name string) (root string, inGit bool) {
 // Changes compares the session with the host.
 func (t Tree) Changes() (Changes, error) {
 	changes := Changes{Dirs: []string{"."}}
+	movedIn := ""
 	err := t.walk(t.copied(), func(pair layer.Pair) error {
 		if _, inGit := GitRoot(pair.Path); inGit {
 			same, err := sameVersion(pair.Old, pair.New)
@@ -80,7 +81,11 @@ func (t Tree) Changes() (Changes, error) {
 		if pair.New.IsDir() {
 			changes.Dirs = append(changes.Dirs, pair.Path)
 		}
-		change, pending, err := t.judge(pair)
+		inMoved := movedIn != "" && Within(pair.Path, movedIn)
+		change, pending, err := t.judge(pair, inMoved)
+		if !inMoved && t.movedIn(pair, change.Host) {
+			movedIn = pair.Path
+		}
 		if pending {
 			changes.Files = append(changes.Files, change)
 		} else if err == nil && !pair.New.IsDir() {
@@ -101,7 +106,8 @@ func (t Tree) onHost(pair layer.Pair) (*beneath.Entry, error) {
 	return pair.Old, nil
 }
 
-func (t Tree) judge(pair layer.Pair) (change Change, pending bool, err error) {
+// judge compares one path. inMoved says that its change time proves nothing.
+func (t Tree) judge(pair layer.Pair, inMoved bool) (change Change, pending bool, err error) {
 	change = Change{Pair: pair}
 	if change.Host, err = t.onHost(pair); err != nil {
 		return change, false, err
@@ -120,6 +126,8 @@ func (t Tree) judge(pair layer.Pair) (change Change, pending bool, err error) {
 	default:
 		if !t.untouched(change.Host) {
 			change.Conflict = "changed on the host"
+		} else if inMoved {
+			change.Conflict = "its directory was moved or changed on the host"
 		}
 		return change, true, nil
 	}
@@ -137,6 +145,17 @@ func (t Tree) judge(pair layer.Pair) (change Change, pending bool, err error) {
 // are judged on their own.
 func (t Tree) untouched(host *beneath.Entry) bool {
 	return host == nil || host.IsDir() || !host.Changed().After(t.Began)
+}
+
+// movedIn reports whether a host directory that the session would remove may
+// have been moved there since the session began. Its files would look old: a
+// rename sets the directory's change time alone, where a new or removed entry
+// sets its modification time too.
+func (t Tree) movedIn(pair layer.Pair, host *beneath.Entry) bool {
+	if !host.IsDir() || pair.New.IsDir() || !host.Changed().After(t.Began) {
+		return false
+	}
+	return !isDirVersion(t.Baseline[pair.Path]) || host.Ctim != host.Mtim
 }
 
 func conflict(ancestor, ours, theirs string) string {

@@ -31,6 +31,8 @@ type Manifest struct {
 	Created time.Time   `json:"created"`
 	// Began is when the bases were first seen. A fork inherits it.
 	Began time.Time `json:"began"`
+	// Applied is when the working tree was last applied, with no path named.
+	Applied time.Time `json:"applied,omitzero"`
 	// Namespace is the Kubernetes namespace, if the session was made in one.
 	Namespace string `json:"namespace,omitempty"`
 	Trees     []Tree `json:"trees,omitempty"`
