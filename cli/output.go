@@ -28,9 +28,14 @@ func wantsJSON(c *cli.Context) (bool, error) {
 
 // printJSON prints a value on one line, or over several if indent isn't empty.
 func printJSON(value any, indent string) error {
-	encoder := json.NewEncoder(os.Stdout)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", indent)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := os.Stdout.WriteString(printable.JSON(text.String()))
+	return err
 }
 
 // printTable prints rows in columns, with their text made safe for a terminal.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 	"github.com/agentrun/agentrun/session"
 )
@@ -93,7 +94,7 @@ func (l *launch) sessionRequest() (session.Request, error) {
 // outside returns the test for a path that isn't below any of the directories.
 func outside(directories []session.Directory) func(string) bool {
 	return func(name string) bool {
-		return !slices.ContainsFunc(directories, func(d session.Directory) bool { return name != d.Path && isWithin(name, d.Path) })
+		return !slices.ContainsFunc(directories, func(d session.Directory) bool { return name != d.Path && pathname.Within(name, d.Path) })
 	}
 }
 

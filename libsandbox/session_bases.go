@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -33,15 +34,11 @@ func readHostMounts() (hostMounts, error) {
 	return table, nil
 }
 
-func isWithin(name, dir string) bool {
-	return dir == "/" || name == dir || strings.HasPrefix(name, dir+"/")
-}
-
 // holding returns the mount that a path lies in, or nil in a chroot that shows none.
 func (t hostMounts) holding(name string) *mountinfo.Info {
 	var deepest *mountinfo.Info
 	for _, mount := range t {
-		if isWithin(name, mount.Mountpoint) && (deepest == nil || len(mount.Mountpoint) >= len(deepest.Mountpoint)) {
+		if pathname.Within(name, mount.Mountpoint) && (deepest == nil || len(mount.Mountpoint) >= len(deepest.Mountpoint)) {
 			deepest = mount
 		}
 	}
@@ -52,7 +49,7 @@ func (t hostMounts) holding(name string) *mountinfo.Info {
 func (t hostMounts) below(dir string) []string {
 	var points []string
 	for _, mount := range t {
-		if mount.Mountpoint != dir && isWithin(mount.Mountpoint, dir) {
+		if mount.Mountpoint != dir && pathname.Within(mount.Mountpoint, dir) {
 			points = append(points, mount.Mountpoint)
 		}
 	}
@@ -71,7 +68,7 @@ func (t hostMounts) locate(name string) string {
 // overlaps reports whether one path is the other, or is inside it.
 func (t hostMounts) overlaps(a, b string) bool {
 	a, b = t.locate(a), t.locate(b)
-	return isWithin(a, b) || isWithin(b, a)
+	return pathname.Within(a, b) || pathname.Within(b, a)
 }
 
 // leadsTo reports whether a mount below dir overlaps base.

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/mounts"
 	"github.com/agentrun/agentrun/session"
 )
@@ -42,7 +43,7 @@ func (r *Runtime) CheckUnused(base string) error {
 				return !directories[index].Copy && table.overlaps(bind.Source, base)
 			case bind.ReadOnly:
 				// A read-only view of all the host's files shouldn't block every apply.
-				return isWithin(table.locate(bind.Source), table.locate(base))
+				return pathname.Within(table.locate(bind.Source), table.locate(base))
 			}
 			return table.overlaps(bind.Source, base) || table.leadsTo(bind.Source, base)
 		}

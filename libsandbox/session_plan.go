@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/mounts"
 	"github.com/agentrun/agentrun/policy"
 	"github.com/agentrun/agentrun/session"
@@ -174,7 +175,7 @@ func (p *Plan) noteDirectory(directory session.Directory, all []session.Director
 	}
 	p.note(change)
 	for _, bind := range p.paths.Binds {
-		if !bind.ReadOnly && isWithin(bind.Destination, directory.Path) && !slices.ContainsFunc(all, isAt(bind.Destination)) {
+		if !bind.ReadOnly && pathname.Within(bind.Destination, directory.Path) && !slices.ContainsFunc(all, isAt(bind.Destination)) {
 			p.note(policy.Change{
 				Subject: bind.Destination, Action: "not in the session", Rule: change.Rule,
 				Reason: "it is a mount of its own, so writes there go straight to " + bind.Source,

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // defaultRule is a hardened default for the files in a user's folders.
@@ -76,7 +77,7 @@ func (e *expansion) protect(rule defaultRule, at place) error {
 
 func (e *expansion) protectOwnFiles(rule defaultRule, source, point string) error {
 	for _, file := range e.OwnFiles {
-		if within(file, source) {
+		if pathname.Within(file, source) {
 			entry := hostfiles.Entry{Pattern: rebase(file, source, "."), Reason: "it decides how the next container starts"}
 			if err := e.applyDefault(rule, entry, rebase(file, source, point)); err != nil {
 				return err
@@ -164,7 +165,7 @@ func (e *expansion) followOnHost(link, target string) string {
 		target = path.Join(rebase(path.Dir(link), at.point, at.bind.Source), target)
 	}
 	for _, other := range slices.Concat([]place{*at}, e.places) {
-		if other.bind != nil && within(path.Clean(target), other.bind.Source) {
+		if other.bind != nil && pathname.Within(path.Clean(target), other.bind.Source) {
 			return rebase(path.Clean(target), other.bind.Source, other.point)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -50,7 +51,7 @@ func (r *Rules) newExpansion(spec *specs.Spec, files *view) (*expansion, error) 
 // placeOf returns the mount that a path lies in, or nil for the rootfs.
 func (e *expansion) placeOf(name string) *place {
 	for i := range slices.Backward(e.places) {
-		if within(name, e.places[i].point) {
+		if pathname.Within(name, e.places[i].point) {
 			return &e.places[i]
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // glob returns the paths that a pattern names, and the folders that it couldn't
@@ -34,7 +36,9 @@ func (v *view) glob(pattern string, follow func(link string) bool) (matches, unr
 	return s.matches, s.unreadable, err
 }
 
-func isKernelPath(name string) bool { return within(name, "/proc") || within(name, "/sys") }
+func isKernelPath(name string) bool {
+	return pathname.Within(name, "/proc") || pathname.Within(name, "/sys")
+}
 
 // search is one walk for one pattern. The view remembers its listings, so that
 // further patterns over the same tree cost only their matching.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -48,7 +49,7 @@ func isReadOnlySys(bind Bind) bool {
 // could be pointed anywhere. /var/run is always a link to /run.
 func (p *planner) isListed(source Source) bool {
 	listed := p.Policy.Filesystem.HostPaths
-	return matchesAny(listed, source.Path) || within(source.Path, "/run") && matchesAny(listed, "/var"+source.Path)
+	return matchesAny(listed, source.Path) || pathname.Within(source.Path, "/run") && matchesAny(listed, "/var"+source.Path)
 }
 
 // dangerOf says why a source is refused, or returns "" if it isn't.
@@ -61,8 +62,8 @@ func (p *planner) dangerOf(source Source) string {
 		return "a user's sockets"
 	case source.Type == unix.S_IFSOCK && (isEngineSocket(name) || isEngineSocket(source.Given)):
 		return engineSocket
-	case within(name, "/dev/shm") && name != "/dev/shm":
-	case isKernelPath(name) || within(name, "/dev") || isKernelInterface(source.Filesystem):
+	case pathname.Within(name, "/dev/shm") && name != "/dev/shm":
+	case isKernelPath(name) || pathname.Within(name, "/dev") || isKernelInterface(source.Filesystem):
 		return "an interface to the host's kernel"
 	}
 	for _, store := range hostfiles.CredentialStores {
@@ -71,12 +72,12 @@ func (p *planner) dangerOf(source Source) string {
 		}
 	}
 	for _, place := range p.host.Sensitive {
-		if name == place.Path || place.Inside && within(name, place.Path) {
+		if name == place.Path || place.Inside && pathname.Within(name, place.Path) {
 			return place.What
 		}
 	}
 	for _, place := range p.host.Sensitive {
-		if within(place.Path, name) {
+		if pathname.Within(place.Path, name) {
 			return fmt.Sprintf("it contains %s, %s", place.Path, place.What)
 		}
 	}
@@ -146,11 +147,11 @@ func (r *Rules) Editable(hostPath string) (bool, error) {
 
 func (r *Rules) editablePlace(hops []string) string {
 	for _, hop := range hops {
-		if within(hop, r.Rootfs) {
+		if pathname.Within(hop, r.Rootfs) {
 			return "its rootfs"
 		}
 		for _, bind := range r.Binds {
-			if !r.isReadOnly(bind) && within(hop, bind.Source) {
+			if !r.isReadOnly(bind) && pathname.Within(hop, bind.Source) {
 				return "the mount at " + bind.Destination
 			}
 		}

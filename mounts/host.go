@@ -11,6 +11,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -70,7 +71,7 @@ func Observe(p *policy.Policy, spec *specs.Spec, places Places) (*Host, error) {
 		sharesFolders = sharesFolders || source.Type == unix.S_IFDIR && destination(mount) != "/dev/shm"
 	}
 	host.Sensitive = observeSensitive(places.Own, sharesFolders)
-	if sharesFolders || within(places.Bundle, spec.Root.Path) {
+	if sharesFolders || pathname.Within(places.Bundle, spec.Root.Path) {
 		binary, _ := os.Executable()
 		host.OwnFiles = []string{realPath(filepath.Join(places.Bundle, "config.json")), binary}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // layOut returns the files that a container with this spec would have, and
@@ -44,13 +46,13 @@ func (p *planner) checkLandings() error {
 			continue
 		}
 		wrong := mount.Destination == "/dev" || slices.ContainsFunc([]string{"/dev", "/proc", "/sys"}, func(dir string) bool {
-			return within(point, dir) || within(dir, point)
+			return pathname.Within(point, dir) || pathname.Within(dir, point)
 		})
 		for _, other := range p.spec.Mounts {
 			otherPoint, _ := p.landing(other.Destination)
 			// An image's /etc/resolv.conf often leads into /run, which may be a tmpfs.
-			enters := within(point, otherPoint) && !within(mount.Destination, other.Destination) && IsBind(other)
-			covers := within(otherPoint, point) && !within(other.Destination, mount.Destination)
+			enters := pathname.Within(point, otherPoint) && !pathname.Within(mount.Destination, other.Destination) && IsBind(other)
+			covers := pathname.Within(otherPoint, point) && !pathname.Within(other.Destination, mount.Destination)
 			wrong = wrong || enters || covers
 		}
 		if wrong {
@@ -68,5 +70,5 @@ func (p *planner) landing(destination string) (point string, moved bool) {
 	if !known {
 		return destination, false
 	}
-	return point, point != destination && (!within(point, "/run") || "/var"+point != destination)
+	return point, point != destination && (!pathname.Within(point, "/run") || "/var"+point != destination)
 }

@@ -3,6 +3,7 @@ package mounts
 import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -56,7 +57,7 @@ func (r *Rules) Preview(spec *specs.Spec) (*Outcome, error) {
 	err = e.expand(func(target Target) error {
 		var inside []layer
 		for _, layer := range files.layers[1:] {
-			if layer.point != target.Path && within(layer.point, target.Path) {
+			if layer.point != target.Path && pathname.Within(layer.point, target.Path) {
 				inside = append(inside, layer)
 			}
 		}

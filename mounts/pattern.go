@@ -8,12 +8,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// within reports whether a clean, absolute path is dir or lies below it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // rebase moves a path within one folder to the same place within another.
 func rebase(name, from, to string) string {
 	return path.Join(to, strings.TrimPrefix(name, from))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -94,7 +95,7 @@ func (p *planner) planMounts() error {
 	var kept []specs.Mount
 	for i, mount := range p.spec.Mounts {
 		mount.Destination, mount.Options = destination(mount), slices.Clone(mount.Options)
-		if slices.ContainsFunc(p.spec.Mounts[i+1:], func(later specs.Mount) bool { return within(mount.Destination, destination(later)) }) {
+		if slices.ContainsFunc(p.spec.Mounts[i+1:], func(later specs.Mount) bool { return pathname.Within(mount.Destination, destination(later)) }) {
 			p.note(mount.Destination, "not mounted", "default.mounts", "a later mount would hide it")
 			continue
 		}
@@ -154,7 +155,7 @@ func (p *planner) planBind(mount *specs.Mount) error {
 func (p *planner) checkRulePaths() error {
 	filesystem := p.Policy.Filesystem
 	for _, name := range slices.Concat(filesystem.Masked, filesystem.Tmpfs) {
-		if name == "/" || within(name, "/proc/self") || within(name, "/proc/thread-self") {
+		if name == "/" || pathname.Within(name, "/proc/self") || pathname.Within(name, "/proc/thread-self") {
 			return p.Policy.Refuse("to mount over "+name, "no mount can cover it; remove it from the policy")
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // standardPath is searched as well as the process's PATH, which comes from the
@@ -194,7 +196,7 @@ func (e *expansion) checkEntryPoint(name string) error {
 	program, _ := e.files.resolve(name)
 	for _, target := range e.Targets {
 		field := map[Effect]string{DeniedProgram: denyExec, Masked: "filesystem.masked", Tmpfs: "filesystem.tmpfs"}[target.Effect]
-		if field != "" && within(program.path, target.Path) {
+		if field != "" && pathname.Within(program.path, target.Path) {
 			return e.Policy.Refuse(what, "remove it from "+field)
 		}
 	}

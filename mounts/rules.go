@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // each calls visit for every file that a rule's patterns lead to.
@@ -49,7 +51,7 @@ func reasonFor(pattern, name string, file found) string {
 // could still open by name, so a restriction applies to all of it.
 func (e *expansion) glob(pattern string, effect Effect, rule string) ([]string, error) {
 	matches, unreadable, err := e.files.glob(pattern, func(link string) bool {
-		return slices.ContainsFunc(e.places, func(at place) bool { return within(at.Destination, link) })
+		return slices.ContainsFunc(e.places, func(at place) bool { return pathname.Within(at.Destination, link) })
 	})
 	for _, dir := range unreadable {
 		if folder, err := e.files.resolve(dir); err == nil && slices.Contains([]Effect{ReadOnly, Masked, DeniedProgram}, effect) {
@@ -88,7 +90,7 @@ func (e *expansion) restrict(patterns []string, effect Effect, rule string) erro
 func (e *expansion) leadsAstray(file found) bool {
 	isBound := func(name string) bool { at := e.placeOf(name); return at != nil && at.bind != nil }
 	return slices.ContainsFunc(file.links, func(link found) bool {
-		return isBound(link.path) && (within(link.path, file.path) || !isBound(file.path) && (file.isDir() || e.placeOf(file.path) != nil))
+		return isBound(link.path) && (pathname.Within(link.path, file.path) || !isBound(file.path) && (file.isDir() || e.placeOf(file.path) != nil))
 	})
 }
 
@@ -125,9 +127,9 @@ func (e *expansion) expandTmpfs(cover func(Target) error) error {
 			return e.Policy.Refuse(fmt.Sprintf("a tmpfs at %s, which is %s in this container", name, file.path), "remove it from "+rule)
 		case at != nil && at.point == file.path && at.Type == "tmpfs" && !IsBind(at.Mount):
 			e.note(file.path, "skipped", rule, "the caller mounts a tmpfs there already")
-		case slices.ContainsFunc(e.Targets, func(outer Target) bool { return within(file.path, outer.Path) }):
+		case slices.ContainsFunc(e.Targets, func(outer Target) bool { return pathname.Within(file.path, outer.Path) }):
 		default:
-			e.Targets = slices.DeleteFunc(e.Targets, func(inner Target) bool { return within(inner.Path, file.path) })
+			e.Targets = slices.DeleteFunc(e.Targets, func(inner Target) bool { return pathname.Within(inner.Path, file.path) })
 			e.apply(file, Tmpfs, rule, reasonFor(pattern, name, file))
 		}
 		return nil
@@ -141,7 +143,7 @@ func (e *expansion) expandTmpfs(cover func(Target) error) error {
 		}
 		// It goes below the spec's mounts inside it, and over one at the same point.
 		e.places = slices.DeleteFunc(e.places, func(at place) bool { return at.point == target.Path })
-		first := slices.IndexFunc(e.places, func(at place) bool { return within(at.point, target.Path) })
+		first := slices.IndexFunc(e.places, func(at place) bool { return pathname.Within(at.point, target.Path) })
 		if first < 0 {
 			first = len(e.places)
 		}

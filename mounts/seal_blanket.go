@@ -7,6 +7,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // applyBlanketRules restricts every mount in the container, hooks' and
@@ -33,7 +35,9 @@ func (s *sealer) applyBlanketRules() (table, error) {
 func (s *sealer) restrictOne(mount *mountinfo.Info, grants []Target) error {
 	point := mount.Mountpoint
 	at := s.placeOf(point)
-	if slices.ContainsFunc(s.places, func(top place) bool { return (top.point == "/proc" || top.point == "/sys") && within(point, top.point) }) {
+	if slices.ContainsFunc(s.places, func(top place) bool {
+		return (top.point == "/proc" || top.point == "/sys") && pathname.Within(point, top.point)
+	}) {
 		if point != "/proc" && point != "/sys" {
 			return nil
 		}
@@ -93,10 +97,10 @@ func (s *sealer) attributesFor(mount *mountinfo.Info, at *place, grants []Target
 	// one of its own if its destination earns it.
 	isGranted := func(effect Effect) bool {
 		return slices.ContainsFunc(grants, func(grant Target) bool {
-			return grant.Effect == effect && within(point, grant.Path) && (at == nil || within(grant.Path, at.point))
+			return grant.Effect == effect && pathname.Within(point, grant.Path) && (at == nil || pathname.Within(grant.Path, at.point))
 		})
 	}
-	isScratch := at != nil && (!IsBind(at.Mount) || within(at.Destination, "/dev"))
+	isScratch := at != nil && (!IsBind(at.Mount) || pathname.Within(at.Destination, "/dev"))
 	if s.Policy.Filesystem.ReadWrite != nil && !isScratch && !isGranted(Writable) {
 		attributes |= unix.MOUNT_ATTR_RDONLY
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // applyRestrictions makes paths read-only and masks them, wherever they show.
@@ -101,7 +103,7 @@ func (s *sealer) pinParents(targets []Target, mounts table) error {
 			continue
 		}
 		for _, dir := range parentsOf(target.Path) {
-			if dir != mount.Mountpoint && within(dir, mount.Mountpoint) {
+			if dir != mount.Mountpoint && pathname.Within(dir, mount.Mountpoint) {
 				pins = append(pins, dir)
 			}
 		}

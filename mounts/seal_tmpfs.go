@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // maxTmpfsSize bounds each tmpfs of a policy, whose pages can't be reclaimed.
@@ -60,7 +62,7 @@ func (s *sealer) mountTmpfs(target Target) error {
 			}
 		}
 		// libcontainer made a missing working directory, in what this covers.
-		if cwd := path.Clean(s.spec.Process.Cwd); within(cwd, target.Path) && s.placeOf(cwd) == s.placeOf(target.Path) {
+		if cwd := path.Clean(s.spec.Process.Cwd); pathname.Within(cwd, target.Path) && s.placeOf(cwd) == s.placeOf(target.Path) {
 			if err := makeFolders(tmpfs, rebase(cwd, target.Path, "/")); err != nil {
 				return err
 			}
@@ -79,8 +81,8 @@ func (s *sealer) mountTmpfs(target Target) error {
 // each named by its point.
 func (s *sealer) cloneMountsBelow(dir string) (trees []*os.File, err error) {
 	for _, at := range s.places {
-		taken := slices.ContainsFunc(trees, func(tree *os.File) bool { return within(at.point, tree.Name()) })
-		if at.point == dir || !within(at.point, dir) || taken {
+		taken := slices.ContainsFunc(trees, func(tree *os.File) bool { return pathname.Within(at.point, tree.Name()) })
+		if at.point == dir || !pathname.Within(at.point, dir) || taken {
 			continue
 		}
 		err := s.withTarget(Target{Path: at.point}, func(file *os.File, _ bool) error {

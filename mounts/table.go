@@ -8,6 +8,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // table lists the mounts that can be reached in a container.
@@ -74,7 +76,7 @@ func parentsOf(name string) []string {
 // holding returns the mount that a path lies in.
 func (t table) holding(name string) *mountinfo.Info {
 	for _, mount := range slices.Backward(t) {
-		if within(name, mount.Mountpoint) {
+		if pathname.Within(name, mount.Mountpoint) {
 			return mount
 		}
 	}
@@ -92,11 +94,11 @@ func (t table) aliasesOfTree(name string) []string {
 	aliases := t.aliases(name)
 	for _, mount := range t {
 		// Masks in /proc and /sys are /dev/null, which no rule for them means.
-		if mount.Mountpoint != name && within(mount.Mountpoint, name) && !isKernelPath(mount.Mountpoint) {
+		if mount.Mountpoint != name && pathname.Within(mount.Mountpoint, name) && !isKernelPath(mount.Mountpoint) {
 			aliases = append(aliases, t.aliases(mount.Mountpoint)...)
 		}
 	}
-	return slices.DeleteFunc(aliases, func(alias string) bool { return within(alias, name) })
+	return slices.DeleteFunc(aliases, func(alias string) bool { return pathname.Within(alias, name) })
 }
 
 // aliases returns the other paths that lead to a path's files, as when one host
@@ -113,9 +115,9 @@ func (t table) aliases(name string) []string {
 			continue
 		}
 		alias := other.Mountpoint
-		if within(inFilesystem, other.Root) {
+		if pathname.Within(inFilesystem, other.Root) {
 			alias = rebase(inFilesystem, other.Root, other.Mountpoint)
-		} else if !within(other.Root, inFilesystem) {
+		} else if !pathname.Within(other.Root, inFilesystem) {
 			continue
 		}
 		if t.holding(alias) == other {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/pathname"
 )
 
 // view is a container's files, read by handle from its root.
@@ -83,7 +85,7 @@ func (v *view) close() {
 // open opens a path that has no symlinks, except perhaps its last element.
 func (v *view) open(name string, flags int) (*os.File, error) {
 	for _, layer := range slices.Backward(v.layers) {
-		if !within(name, layer.point) {
+		if !pathname.Within(name, layer.point) {
 			continue
 		}
 		if layer.dir == nil {
@@ -107,7 +109,7 @@ func (v *view) lstat(name string) (node, error) {
 		return known, nil
 	}
 	file, err := v.open(name, unix.O_PATH)
-	if isMissing(err) && slices.ContainsFunc(v.layers, func(l layer) bool { return within(l.point, name) }) {
+	if isMissing(err) && slices.ContainsFunc(v.layers, func(l layer) bool { return pathname.Within(l.point, name) }) {
 		return node{kind: unix.S_IFDIR}, nil // libcontainer makes the way to a mount.
 	} else if err != nil {
 		return node{}, err

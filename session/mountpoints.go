@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/layer"
 	"github.com/agentrun/agentrun/session/internal/review"
@@ -26,7 +27,7 @@ func mountPointsIn(treePath string, holds []store.Hold) mountPoints {
 	points := mountPoints{}
 	for _, hold := range holds {
 		for _, point := range hold.MountPoints {
-			if !review.Within(point, treePath) {
+			if !pathname.Within(point, treePath) {
 				continue
 			}
 			for name := strings.TrimPrefix(point[len(treePath):], "/"); name != "" && name != "."; name = path.Dir(name) {

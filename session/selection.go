@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentrun/agentrun/session/internal/review"
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/store"
 )
 
@@ -25,7 +25,7 @@ func containerPath(treePath, given string) string {
 func (s selection) in(treePath string) func(name string) bool {
 	return func(name string) bool {
 		return len(s) == 0 || slices.ContainsFunc(s, func(given string) bool {
-			return review.Within(path.Join(treePath, name), containerPath(treePath, given))
+			return pathname.Within(path.Join(treePath, name), containerPath(treePath, given))
 		})
 	}
 }
@@ -50,8 +50,8 @@ func (s selection) check(session *store.Session) error {
 func knowsPath(session *store.Session, index int, given string) (bool, error) {
 	treePath := session.Trees[index].Path
 	full := containerPath(treePath, given)
-	if review.Within(treePath, full) || !review.Within(full, treePath) {
-		return review.Within(treePath, full), nil
+	if pathname.Within(treePath, full) || !pathname.Within(full, treePath) {
+		return pathname.Within(treePath, full), nil
 	}
 	view, err := session.View(session.Head, index)
 	if err != nil {

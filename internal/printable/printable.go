@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -24,6 +25,22 @@ func Line(text string) string {
 			out.WriteString(quoted[1 : len(quoted)-1])
 		}
 		text = text[size:]
+	}
+	return out.String()
+}
+
+// JSON returns JSON text with the same meaning, in which the characters that
+// encoding/json lets through but a terminal acts on are escaped too.
+func JSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r < 0x7f || strconv.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
 	}
 	return out.String()
 }

@@ -16,3 +16,10 @@ func TestLineEscapesWhatATerminalActsOn(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONEscapesWhatTheEncoderLeaves(t *testing.T) {
+	got := JSON("{\n\t\"a\": \"é\x7f\u009b\u202e\U000e0001\"}")
+	if want := "{\n\t" + `"a": "é\u007f\u009b\u202e\udb40\udc01"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/gitdata"
 	"github.com/agentrun/agentrun/session/internal/layer"
 	"github.com/agentrun/agentrun/session/internal/review"
@@ -66,7 +67,7 @@ func (p *Plan) planGit(changes []layer.Pair) error {
 func (p *Plan) holdGitFiles(changes []layer.Pair) {
 	reported := ""
 	for _, change := range changes {
-		if reported != "" && review.Within(change.Path, reported) || !p.options.Selects(change.Path) {
+		if reported != "" && pathname.Within(change.Path, reported) || !p.options.Selects(change.Path) {
 			continue
 		}
 		reason, protected := hostfiles.Protected(change.Path)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentrun/agentrun/internal/hostfiles"
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/gitdata"
 	"github.com/agentrun/agentrun/session/internal/layer"
@@ -96,7 +97,7 @@ func (s standIns) addMatches(host *beneath.Dir, dir, pattern string, deeper bool
 func (s standIns) follow(host *beneath.Dir, name, origin string) (string, error) {
 	position, rest := ".", strings.Split(name, "/")
 	for followed := 0; len(rest) > 0; {
-		if position, rest = path.Join(position, rest[0]), rest[1:]; review.Within(position, "..") || followed > maxLinks {
+		if position, rest = path.Join(position, rest[0]), rest[1:]; pathname.Within(position, "..") || followed > maxLinks {
 			return "", nil
 		}
 		entry, err := host.Find(position)
@@ -123,7 +124,7 @@ func relativeTo(host *beneath.Dir, dir, name string) string {
 	switch {
 	case !path.IsAbs(name):
 		return dir + "/" + name
-	case review.Within(path.Clean(name), host.Name()):
+	case pathname.Within(path.Clean(name), host.Name()):
 		return "." + strings.TrimPrefix(path.Clean(name), host.Name())
 	}
 	return ".."
@@ -132,7 +133,7 @@ func relativeTo(host *beneath.Dir, dir, name string) string {
 // originOf returns the protected file that writing a path could change, if any.
 func (s standIns) originOf(change review.Change) string {
 	for name, origin := range s {
-		if review.Within(change.Path, name) || change.New.IsSymlink() && review.Within(name, change.Path) {
+		if pathname.Within(change.Path, name) || change.New.IsSymlink() && pathname.Within(name, change.Path) {
 			return origin
 		}
 	}

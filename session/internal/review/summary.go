@@ -2,17 +2,10 @@ package review
 
 import (
 	"path"
-	"strings"
 
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/layer"
 )
-
-// Within reports whether a clean path is dir, or is below it.
-func Within(name, dir string) bool {
-	rest, found := strings.CutPrefix(name, dir)
-	return found && (rest == "" || rest[0] == '/' || dir == "/")
-}
 
 // Summarize returns changes as a person would list them: a directory that
 // comes or goes is implied by what is in it, and is listed only if empty.

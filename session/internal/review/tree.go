@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/layer"
 )
@@ -81,7 +82,7 @@ func (t Tree) Changes() (Changes, error) {
 		if pair.New.IsDir() {
 			changes.Dirs = append(changes.Dirs, pair.Path)
 		}
-		inMoved := movedIn != "" && Within(pair.Path, movedIn)
+		inMoved := movedIn != "" && pathname.Within(pair.Path, movedIn)
 		change, pending, err := t.judge(pair, inMoved)
 		if !inMoved && t.movedIn(pair, change.Host) {
 			movedIn = pair.Path

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentrun/agentrun/internal/pathname"
 	"github.com/agentrun/agentrun/session/internal/layer"
 )
 
@@ -23,7 +24,7 @@ func (t Tree) walk(noted bool, visit func(layer.Pair) error) error {
 	visitOne := func(pair layer.Pair) error {
 		t.Step()
 		err := fs.SkipDir
-		if path.Base(pair.Path) != StagingName && (skipped == "" || !Within(pair.Path, skipped)) {
+		if path.Base(pair.Path) != StagingName && (skipped == "" || !pathname.Within(pair.Path, skipped)) {
 			if err = visit(pair); errors.Is(err, fs.SkipDir) {
 				skipped = pair.Path
 			}
