@@ -66,7 +66,8 @@ func (h Host) Load(profile Profile) error {
 	if enforced, err := isEnforced(profile.Name); enforced || err != nil {
 		return err
 	}
-	parser := exec.Command(h.parser, "--replace", "--skip-cache", "--quiet")
+	// On literal paths, simplifying takes most of the time and gains nothing.
+	parser := exec.Command(h.parser, "--replace", "--skip-cache", "--quiet", "--Optimize=no-expr-simplify")
 	parser.Stdin = strings.NewReader(profile.Text)
 	if output, err := parser.CombinedOutput(); err != nil {
 		return fmt.Errorf("load AppArmor profile %s: %w: %s", profile.Name, err, bytes.TrimSpace(output))
