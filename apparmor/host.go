@@ -2,16 +2,22 @@ package apparmor
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/userns"
 )
 
-const loadedProfiles = "/sys/kernel/security/apparmor/profiles"
+const (
+	loadedProfiles = "/sys/kernel/security/apparmor/profiles"
+	// parserTimeout is needed as a workspace's files decide how many rules there are.
+	parserTimeout = 2 * time.Minute
+)
 
 // Host is a machine on which this process can load profiles.
 type Host struct {
@@ -66,10 +72,14 @@ func (h Host) Load(profile Profile) error {
 	if enforced, err := isEnforced(profile.Name); enforced || err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), parserTimeout)
+	defer cancel()
 	// On literal paths, simplifying takes most of the time and gains nothing.
-	parser := exec.Command(h.parser, "--replace", "--skip-cache", "--quiet", "--Optimize=no-expr-simplify")
+	parser := exec.CommandContext(ctx, h.parser, "--replace", "--skip-cache", "--quiet", "--Optimize=no-expr-simplify")
 	parser.Stdin = strings.NewReader(profile.Text)
-	if output, err := parser.CombinedOutput(); err != nil {
+	if output, err := parser.CombinedOutput(); ctx.Err() != nil {
+		return fmt.Errorf("compiling AppArmor profile %s took over %v: have the policy name folders instead of many files", profile.Name, parserTimeout)
+	} else if err != nil {
 		return fmt.Errorf("load AppArmor profile %s: %w: %s", profile.Name, err, bytes.TrimSpace(output))
 	}
 	if enforced, err := isEnforced(profile.Name); enforced || err != nil {

@@ -16,7 +16,7 @@ import (
 
 // Checkpoint saves the sandbox's processes with CRIU, and its session's files
 // with them. Unless the options leave it running, it then deletes the sandbox.
-// If it fails, the sandbox goes on as it was.
+// If it fails, the sandbox goes on running.
 func (s *Sandbox) Checkpoint(options libcontainer.CriuOpts) error {
 	unlock, err := s.lock()
 	if err != nil {
@@ -129,7 +129,7 @@ func (s *Sandbox) dump(options *libcontainer.CriuOpts) (err error) {
 }
 
 func (s *Sandbox) runDump(options *libcontainer.CriuOpts) error {
-	return runCRIU(options, "dump.log", func() error { return s.container.Checkpoint(options) })
+	return s.runtime.runCRIU(options, "dump.log", func() error { return s.container.Checkpoint(options) })
 }
 
 func (s *Sandbox) freeze() (wasPaused bool, err error) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -72,48 +74,66 @@ func (r *record) refuseWithinReach(folder string) error {
 // runCRIU runs an operation of CRIU's, and undoes its side effect on the host:
 // it mounts cgroup2 afresh with no options, which clears them for every mount,
 // and nsdelegate is what keeps a container from raising its own limits.
-func runCRIU(options *libcontainer.CriuOpts, log string, operation func() error) error {
-	before, err := cgroup2Mount()
+func (r *Runtime) runCRIU(options *libcontainer.CriuOpts, log string, operation func() error) error {
+	wanted, err := r.rememberCgroup2Options()
 	if err != nil {
-		return err
+		return fmt.Errorf("note the host's cgroup2 options: %w", err)
 	}
 	if err = operation(); err != nil && strings.HasPrefix(err.Error(), "criu failed") {
 		err = fmt.Errorf("%w: see %s", err, filepath.Join(cmp.Or(options.WorkDirectory, options.ImagesDirectory), log))
 	}
-	if before == nil {
-		return err
-	}
-	if resetErr := resetOptions(before); resetErr != nil {
-		err = errors.Join(err, fmt.Errorf("give %s its options %s again: %w", before.Mountpoint, before.VFSOptions, resetErr))
+	if resetErr := setCgroup2Options(wanted); resetErr != nil {
+		err = errors.Join(err, fmt.Errorf("give the host's cgroup2 its options %v again: %w", wanted, resetErr))
 	}
 	return err
 }
 
-// cgroup2Mount returns nil on a host that has none.
-func cgroup2Mount() (*mountinfo.Info, error) {
+// rememberCgroup2Options returns every option seen since the boot. Those of the
+// moment aren't enough: another CRIU may be running, or may have been killed.
+func (r *Runtime) rememberCgroup2Options() ([]string, error) {
+	_, options, err := cgroup2Mount()
+	if err != nil {
+		return nil, err
+	}
+	// An empty file for each option needs no lock.
+	folder := filepath.Join(r.RunDir, "cgroup2-options")
+	err = os.MkdirAll(folder, 0o711)
+	for _, option := range options {
+		err = errors.Join(err, os.WriteFile(filepath.Join(folder, option), nil, 0o600))
+	}
+	entries, readErr := os.ReadDir(folder)
+	var seen []string
+	for _, entry := range entries {
+		seen = append(seen, entry.Name())
+	}
+	return seen, errors.Join(err, readErr)
+}
+
+// cgroup2Mount returns an empty point on a host that has none.
+func cgroup2Mount() (point string, options []string, err error) {
 	found, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
 		return m.FSType != "cgroup2", m.FSType == "cgroup2"
 	})
 	if len(found) == 0 {
-		return nil, err
+		return "", nil, err
 	}
-	return found[0], nil
+	// The kernel reports these too, but they aren't settings of cgroup2's.
+	return found[0].Mountpoint, slices.DeleteFunc(strings.Split(found[0].VFSOptions, ","), func(option string) bool {
+		return option == "rw" || option == "ro" || option == "seclabel"
+	}), nil
 }
 
-func resetOptions(before *mountinfo.Info) error {
-	now, err := cgroup2Mount()
-	if now == nil || len(now.VFSOptions) >= len(before.VFSOptions) {
+func setCgroup2Options(wanted []string) error {
+	point, now, err := cgroup2Mount()
+	if point == "" || !slices.ContainsFunc(wanted, func(option string) bool { return !slices.Contains(now, option) }) {
 		return err
 	}
-	filesystem, err := unix.Fspick(unix.AT_FDCWD, before.Mountpoint, unix.FSPICK_CLOEXEC)
+	filesystem, err := unix.Fspick(unix.AT_FDCWD, point, unix.FSPICK_CLOEXEC)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(filesystem)
-	for option := range strings.SplitSeq(before.VFSOptions, ",") {
-		if option == "seclabel" {
-			continue // The kernel reports it, but it isn't a setting.
-		}
+	for _, option := range slices.Concat(now, wanted) {
 		if err := unix.FsconfigSetFlag(filesystem, option); err != nil {
 			return err
 		}

@@ -85,7 +85,7 @@ func (r *restoration) run(attachment Attachment) (*Process, error) {
 		return nil, err
 	}
 	process.Init = true
-	if err := runCRIU(&r.options, "restore.log", func() error { return r.restore(process) }); err != nil {
+	if err := s.runtime.runCRIU(&r.options, "restore.log", func() error { return r.restore(process) }); err != nil {
 		return nil, err
 	}
 	// The container that libcontainer has just restored can't be paused.
