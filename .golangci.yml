@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [seccomp, netgo, osusergo, urfave_cli_no_docs]
+  build-tags: [seccomp, netgo, osusergo, urfave_cli_no_docs, guest]
 
 formatters:
   enable: [gofmt]

@@ -70,7 +70,7 @@ func TestHardeningDropsCapabilitiesThatMatter(t *testing.T) {
 			rig.Must(t, os.Chown(path, 1000, 1000))
 		},
 	}.check)
-	t.Run("NET_RAW", protection{script: "probe syscall socket 2 3 1", denial: "EPERM"}.check)
+	t.Run("NET_RAW", protection{script: "probe syscall socket 2 3 1", denial: "EPERM", rules: "process: {apparmor: off}"}.check)
 	t.Run("SYS_CHROOT", protection{script: "probe syscall chroot /", denial: "EPERM"}.check)
 	t.Run("MKNOD", protection{script: "mknod /tmp/null$$ c 1 3", denial: "not permitted"}.check)
 }

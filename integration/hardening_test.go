@@ -16,6 +16,8 @@ type protection struct {
 	denial string
 	// setUp shapes the bundle. It may be nil.
 	setUp func(t *testing.T, b *rig.Bundle)
+	// rules, if any, turn off another protection that would answer first.
+	rules string
 }
 
 // check tries the script under the default policy and under compat, as the first
@@ -27,6 +29,9 @@ func (p protection) check(t *testing.T) {
 		if result.Code != 0 {
 			t.Errorf("the control failed as %s: %s", way, result.Stdout+result.Stderr)
 		}
+	}
+	if p.rules != "" {
+		rt = rt.WithPolicy(policyV1 + p.rules)
 	}
 	for way, result := range p.try(t, rt) {
 		if said := result.Stdout + result.Stderr; result.Code == 0 || !strings.Contains(said, p.denial) {

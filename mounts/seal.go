@@ -74,6 +74,7 @@ func (s *sealer) seal() error {
 	if err := s.checkBinds(); err != nil {
 		return err
 	}
+	s.removeCoreLink()
 	if err := s.checkDevices("/dev"); err != nil {
 		return err
 	}
@@ -124,6 +125,18 @@ func (s *sealer) checkBinds() error {
 		}
 	}
 	return nil
+}
+
+// removeCoreLink takes away the link to /proc/kcore that libcontainer adds. Its
+// target is masked, so where /dev is read-only it may as well stay.
+func (s *sealer) removeCoreLink() {
+	if target, _ := s.files.readlink("/dev/core"); target != "/proc/kcore" {
+		return
+	}
+	if dev, err := s.files.open("/dev", unix.O_PATH); err == nil {
+		defer dev.Close()
+		_ = unix.Unlinkat(int(dev.Fd()), "core", 0)
+	}
 }
 
 func (s *sealer) checkDevices(dir string) error {
