@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -125,9 +126,9 @@ func processesIn(kind specs.LinuxNamespaceType, id namespaceID) ([]string, error
 }
 
 // isExpectedProcess recognises a helper, the init of a sandbox that has no
-// state yet, and the relay that rootless Podman starts for published ports. A
-// name can be faked, but this guards against mistakes, and what fakes one is
-// already in the namespace.
+// state yet, and what rootless Podman starts there to make the network and
+// publish ports. A name can be faked, but this guards against mistakes, and what
+// fakes one is already in the namespace.
 func isExpectedProcess(pid string) bool {
 	commandLine, _ := os.ReadFile("/proc/" + pid + "/cmdline")
 	if len(commandLine) == 0 {
@@ -135,6 +136,6 @@ func isExpectedProcess(pid string) bool {
 	}
 	program, arguments, _ := strings.Cut(string(commandLine), "\x00")
 	_, isHelper := reexec.RoleOf(program)
-	isPortRelay := strings.TrimSuffix(program, "-child") == "rootlessport" && Rootless()
-	return isHelper || isPortRelay || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
+	isPodmans := Rootless() && slices.Contains([]string{"rootlessport", "rootlessport-child", "slirp4netns", "pasta"}, filepath.Base(program))
+	return isHelper || isPodmans || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
 }
