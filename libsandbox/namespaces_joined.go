@@ -1,6 +1,7 @@
 package libsandbox
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,7 +104,8 @@ func (r *Runtime) inspectNamespace(kind specs.LinuxNamespaceType, id namespaceID
 		case owner != nil && owner.record.Digest != digest:
 			return joinedNamespace{otherPolicy: fmt.Sprintf("container %s under a different policy (%q)", owner.ID(), owner.Policy().Name)}, nil
 		case owner == nil && !isExpectedProcess(pid):
-			return joinedNamespace{stranger: "process " + pid + " that agentrun didn't start"}, nil
+			name, _ := os.ReadFile("/proc/" + pid + "/comm")
+			return joinedNamespace{stranger: fmt.Sprintf("process %s (%s) that agentrun didn't start", pid, bytes.TrimSpace(name))}, nil
 		}
 	}
 	return joinedNamespace{}, nil
@@ -118,17 +120,27 @@ func processesIn(kind specs.LinuxNamespaceType, id namespaceID) ([]string, error
 	names, err := proc.Readdirnames(0)
 	var members []string
 	for _, name := range names {
-		if name[0] >= '1' && name[0] <= '9' && namespaceOf(name, kind) == id {
+		if name[0] >= '1' && name[0] <= '9' && namespaceOf(name, kind) == id && !isVisiting(name, kind, id) {
 			members = append(members, name)
 		}
 	}
 	return members, err
 }
 
+// isVisiting recognises an engine that has made or entered the namespace on its
+// main thread, and left that one thread there, as Go programs do by chance.
+func isVisiting(pid string, kind specs.LinuxNamespaceType, id namespaceID) bool {
+	threads, _ := os.ReadDir("/proc/" + pid + "/task")
+	return slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		at := namespaceOf(pid+"/task/"+thread.Name(), kind)
+		return at != id && at != namespaceID{}
+	})
+}
+
 // isExpectedProcess recognises a helper, the init of a sandbox that has no
-// state yet, and what rootless Podman starts there to make the network and
-// publish ports. A name can be faked, but this guards against mistakes, and what
-// fakes one is already in the namespace.
+// state yet, and the relay that rootless Podman starts for published ports. A
+// name can be faked, but this guards against mistakes, and what fakes one is
+// already in the namespace.
 func isExpectedProcess(pid string) bool {
 	commandLine, _ := os.ReadFile("/proc/" + pid + "/cmdline")
 	if len(commandLine) == 0 {
@@ -136,6 +148,6 @@ func isExpectedProcess(pid string) bool {
 	}
 	program, arguments, _ := strings.Cut(string(commandLine), "\x00")
 	_, isHelper := reexec.RoleOf(program)
-	isPodmans := Rootless() && slices.Contains([]string{"rootlessport", "rootlessport-child", "slirp4netns", "pasta"}, filepath.Base(program))
-	return isHelper || isPodmans || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
+	isPortRelay := strings.TrimSuffix(program, "-child") == "rootlessport" && Rootless()
+	return isHelper || isPortRelay || arguments == "init\x00" && filepath.Base(program) == filepath.Base(os.Args[0])
 }
