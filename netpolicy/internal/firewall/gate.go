@@ -122,6 +122,9 @@ func bindLoopback(fd, domain, kind, port int) error {
 	if err := unix.Bind(fd, address); err != nil || kind != unix.SOCK_STREAM {
 		return err
 	}
+	// Loopback has no congestion, and a host's default may be BBR, whose pacing
+	// would only slow it. Every kernel has Reno.
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // A refusal costs only speed.
 	return unix.Listen(fd, unix.SOMAXCONN)
 }
 
