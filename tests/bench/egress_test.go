@@ -45,7 +45,7 @@ func BenchmarkEgress(b *testing.B) {
 	gate, supervisor := rig.GateOf(b, gated.State().Pid)
 	withinBudget(b, "an idle gate and its supervisor, PSS", "MiB", 20, proportionalMiB(b, gate)+proportionalMiB(b, supervisor))
 
-	row{title: "bulk TCP by name", unit: "MB/s", higherIsBetter: true, target: 0.7, rounds: 9}.compare(b, both(bulkPort, "download")...)
+	row{title: "bulk TCP by name", unit: "MB/s", higherIsBetter: true, target: 0.7, rounds: 25}.compare(b, both(bulkPort, "download")...)
 
 	connections := row{title: "a new connection by name, to its first reply", unit: "ms", rounds: 9}
 	times := connections.interleave(both(echoPort, "time-connect", "300")...)

@@ -123,8 +123,9 @@ func bindLoopback(fd, domain, kind, port int) error {
 		return err
 	}
 	// Loopback has no congestion, and a host's default may be BBR, whose pacing
-	// would only slow it. Every kernel has Reno.
-	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // A refusal costs only speed.
+	// would only slow it. Nor does it need a deep queue. A refusal costs only speed.
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 128<<10)
 	return unix.Listen(fd, unix.SOMAXCONN)
 }
 

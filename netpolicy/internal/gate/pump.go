@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	pipeSize     = 1 << 20
+	// pipeSize is small enough for bytes to be in the cache when the client reads them.
+	pipeSize     = 256 << 10
 	maxIdlePipes = 8
 )
 
