@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/urfave/cli/v2"
+
+	"github.com/agentrun/agentrun/session"
+)
+
+func sessionListCommand() *cli.Command {
+	return &cli.Command{
+		Name:    "list",
+		Aliases: []string{"ls"},
+		Usage:   "list the sessions, with their age, size and state",
+		Flags:   []cli.Flag{formatFlag()},
+		Action: func(c *cli.Context) error {
+			asJSON, err := wantsJSON(c)
+			if err != nil {
+				return err
+			}
+			_, infos, err := listSessions(c)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(infos, "")
+			}
+			return printSessions(infos)
+		},
+	}
+}
+
+func listSessions(c *cli.Context) (*session.Store, []session.Info, error) {
+	if err := wantArgs(c, 0, 0); err != nil {
+		return nil, nil, err
+	}
+	noteRootless(c)
+	store := session.NewStore(runtimeOf(c).DataDir)
+	progress := showProgress(store)
+	infos, err := store.List()
+	progress.clear()
+	return store, infos, err
+}
+
+func printSessions(infos []session.Info) error {
+	rows := [][]string{{"NAME", "STATE", "AGE", "SIZE", "SNAPSHOTS", "DIRECTORIES"}}
+	for _, info := range infos {
+		var bases []string
+		for _, directory := range info.Directories {
+			bases = append(bases, directory.Base)
+		}
+		age, last := "", strings.Join(bases, ", ")
+		if !info.Created.IsZero() {
+			age = units.HumanDuration(time.Since(info.Created))
+		}
+		if info.Problem != "" {
+			last = info.Problem
+		}
+		rows = append(rows, []string{info.Name, string(info.State), age, units.BytesSize(float64(info.Size)), describeTags(info.Snapshots), last})
+	}
+	return printTable(rows)
+}
+
+func describeTags(tags []string) string {
+	const shown = 3
+	if len(tags) <= shown {
+		return strings.Join(tags, ", ")
+	}
+	return fmt.Sprintf("%d earlier, %s", len(tags)-shown, strings.Join(tags[len(tags)-shown:], ", "))
+}
