@@ -115,6 +115,8 @@ func TestKnownFaultWorkingDirectoryIsNeverTheHosts(t *testing.T) {
 	rt, host := rig.NewRuntime(t), rig.TempDir(t)
 	c := rt.Start(rig.NewBundle(t))
 	b := rig.NewBundle(t, "true")
+	rig.Spawn(t, leakFolder(t, rt.Container(b).Command("run"), host)).Wait().OK()
+	rig.Spawn(t, leakFolder(t, rt.Command("exec", "--cwd", "/", c.ID, "true"), host)).Wait().OK()
 	for fd := 3; fd < 20; fd++ {
 		b.Spec.Process.Cwd = fmt.Sprint("/proc/self/fd/", fd)
 		rig.Spawn(t, leakFolder(t, rt.Container(b).Command("run"), host)).Wait().Exits(1)

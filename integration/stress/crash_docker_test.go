@@ -30,14 +30,17 @@ func crashDockerd(l *lab, k *killer) {
 		"--volume", output+":/output",
 		rig.Busybox, "sh", "-c", "exec >/output"+l.escapeScript()+workScript).OK()
 
-	if start, hit := k.during(docker.Command("start", "--attach", id), docker.KillDaemon); hit {
+	start, hit := k.during(docker.Command("start", "--attach", id), docker.KillDaemon)
+	if hit {
 		docker.RestartDaemon()
 	} else {
 		start.Wait().OK()
 	}
 	docker.Do("rm", "--force", id).OK()
-	// A daemon that dies takes the delete that it was running with it, and doesn't repeat that.
-	l.plain.Do("delete", "--force", id).OK()
+	if hit {
+		// A daemon that dies takes the delete that it was running with it, and doesn't repeat that.
+		l.plain.Do("delete", "--force", id).OK()
+	}
 	l.expectNothingLeft()
 	said := rig.ReadFile(l.t, output)
 	l.expectSealed(said)

@@ -20,19 +20,34 @@ func (l *lab) gatedPolicy() string {
 	return fmt.Sprintf("version: 1\nnetwork: {uplink: host, allow: [%s]}\n", l.later.Name)
 }
 
+// sealedScript is escapeScript for a namespace with no route, where any other
+// address is unreachable with or without rules. They deny Docker's resolver.
+const sealedScript = `
+case $(probe dial udp 127.0.0.11:54 x) in EPERM*) ;; *) echo breach: network; esac
+case $(probe syscall unshare 0) in ok*) echo breach: syscalls; esac
+`
+
+func TestLoadCheckOfSealingCanFail(t *testing.T) {
+	l := newLab(t)
+	said := l.plain.Compat().Run(rig.ShellBundle(t, sealedScript)).OK()
+	if found := l.breaches(said); !slices.Equal(found, []string{"network", "syscalls"}) {
+		t.Errorf("under compat it found %q", found)
+	}
+}
+
 // crowd names containers that share a rootfs. The first of every ten has a gate,
 // and each says "ready" once it has seen its network behave.
 func (l *lab) crowd(count int) []*rig.Container {
 	l.plain.WritePolicy("gated", l.gatedPolicy())
 	containers := make([]*rig.Container, count)
 	for i := range containers {
-		runtime, script := l.plain, fmt.Sprintf("! probe dial tcp %s:80", l.forbidden.IPv4)
+		runtime, script := l.plain, "true"
 		if i%10 == 0 {
 			runtime, script = l.plain.With("--policy", "gated"), "probe http "+l.url(l.later)
 		}
 		bundle := *l.bundle
 		bundle.Dir, bundle.Spec.Root.Path = rig.TempDir(l.t), bundle.Rootfs
-		bundle.Spec.Process.Args = []string{"sh", "-c", script + " && echo ready && " + stayScript}
+		bundle.Spec.Process.Args = []string{"sh", "-c", sealedScript + script + " && echo ready && " + stayScript}
 		containers[i] = runtime.Container(&bundle)
 	}
 	return containers
@@ -63,6 +78,7 @@ func (l *lab) bringUp(containers []*rig.Container) {
 	together(containers, l.verb("start"))
 	for _, c := range containers {
 		c.Await("ready")
+		l.expectSealed(c.Stdout())
 	}
 }
 
