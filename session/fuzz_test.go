@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,22 +58,34 @@ func FuzzApply(f *testing.F) {
 		release()
 
 		w.diff("s", session.DiffOptions{})
-		w.equal("conflicts", noticed(w.apply("s", session.ApplyOptions{Paths: paths}).Conflicts), []string(nil))
-		w.equal("the files outside", w.contents(outside), outsideBefore)
-		after := w.contents(w.base)
-		w.equal("the protected files", protectedIn(after), protectedIn(before))
-		for name, description := range after {
-			if description == before[name] {
-				continue
+		applySafely := func() *session.Report {
+			report := w.apply("s", session.ApplyOptions{Paths: paths})
+			w.equal("conflicts", noticed(report.Conflicts), []string(nil))
+			w.equal("the files outside", w.contents(outside), outsideBefore)
+			after := w.contents(w.base)
+			w.equal("the protected files", protectedIn(after), protectedIn(before))
+			for name, description := range after {
+				if description == before[name] {
+					continue
+				}
+				if !strings.ContainsRune("-dL", rune(description[0])) {
+					t.Errorf("%q came out as %q", name, description)
+				}
+				if resolved, err := filepath.EvalSymlinks(filepath.Join(w.base, name)); err == nil && !strings.HasPrefix(resolved+"/", w.base+"/") {
+					t.Errorf("%q leads to %s", name, resolved)
+				}
 			}
-			if !strings.ContainsRune("-dL", rune(description[0])) {
-				t.Errorf("%q came out as %q", name, description)
-			}
-			if resolved, err := filepath.EvalSymlinks(filepath.Join(w.base, name)); err == nil && !strings.HasPrefix(resolved+"/", w.base+"/") {
-				t.Errorf("%q leads to %s", name, resolved)
-			}
+			return report
 		}
-		w.equal("changes that a second apply makes", w.apply("s", session.ApplyOptions{Paths: paths}).Changes, []session.Change{})
+		first := applySafely()
+		// A symlink that would have led out through one of the host's own is
+		// safe once the first apply has replaced that one.
+		again := slices.DeleteFunc(applySafely().Changes, func(change session.Change) bool {
+			return slices.ContainsFunc(first.Held, func(held session.Notice) bool {
+				return held.Path == change.Path && strings.Contains(held.Reason, "a symlink that may lead outside")
+			})
+		})
+		w.equal("changes that a second apply makes", again, []session.Change{})
 	})
 }
 
