@@ -62,8 +62,9 @@ test-unit:
 test-integration: build
 	AGENTRUN_BINARY=$(CURDIR)/bin/agentrun $(GO) test $(GO_FLAGS) -count=1 -parallel=4 -timeout=25m $(TESTFLAGS) $(INTEGRATION_SUITES)
 
+# A cache shared with another checkout reports that one's paths, which no exclusion matches.
 lint:
-	$(GOLANGCI_LINT) run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint $(GOLANGCI_LINT) run ./...
 
 clean:
-	rm -rf bin dist
+	rm -rf bin dist .cache
