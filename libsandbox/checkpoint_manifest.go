@@ -57,11 +57,9 @@ func readManifest(images string, p *policy.Policy) (*manifest, error) {
 		return nil, err
 	}
 	var m manifest
-	switch err := json.Unmarshal(data, &m); {
-	case m.Version > manifestVersion:
-		return nil, fmt.Errorf("%s has format %d, from a newer agentrun; this one reads format %d", path, m.Version, manifestVersion)
+	switch err := decodeCheckpointFile(path, data, manifestVersion, &m); {
 	case err != nil:
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+		return nil, err
 	case m.Digest != p.Digest():
 		return nil, p.Refuse(fmt.Sprintf("a checkpoint made under policy %q with other rules", m.Policy),
 			fmt.Sprintf("restore it under that policy as it was then (digest %q)", m.Digest))
@@ -69,4 +67,17 @@ func readManifest(images string, p *policy.Policy) (*manifest, error) {
 		return nil, fmt.Errorf("%s is damaged: it records no confinement", path)
 	}
 	return &m, nil
+}
+
+// decodeCheckpointFile decodes one of agentrun's files beside CRIU's images. A
+// newer format is named as such, even if its fields no longer fit.
+func decodeCheckpointFile(path string, data []byte, newest int, into any) error {
+	var header struct{ Version int }
+	if json.Unmarshal(data, &header) == nil && header.Version > newest {
+		return fmt.Errorf("%s has format %d, from a newer agentrun; this one reads format %d", path, header.Version, newest)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return nil
 }

@@ -56,11 +56,8 @@ func readSessionImage(images string) (*sessionImage, error) {
 		return nil, fmt.Errorf("the checkpoint doesn't say which files its processes had: %w", err)
 	}
 	var image sessionImage
-	switch err := json.Unmarshal(data, &image); {
-	case image.Version > sessionImageVersion:
-		return nil, fmt.Errorf("%s has format %d, from a newer agentrun; this one reads format %d", file, image.Version, sessionImageVersion)
-	case err != nil:
-		return nil, fmt.Errorf("%s is damaged: %w", file, err)
+	if err := decodeCheckpointFile(file, data, sessionImageVersion, &image); err != nil {
+		return nil, err
 	}
 	return &image, nil
 }
