@@ -6,9 +6,8 @@ import (
 	"github.com/opencontainers/runc/libcontainer/configs"
 )
 
-// takePoststartHooks keeps libcontainer from running these hooks as soon as init
-// is parked. They may call the runtime, and must find the container sealed and
-// its lock free.
+// takePoststartHooks keeps libcontainer from running these hooks itself. They
+// may call the runtime, and must find the container's lock free.
 func (l *launch) takePoststartHooks(config *configs.Config) {
 	l.poststart = configs.Hooks{configs.Poststart: config.Hooks[configs.Poststart]}
 	delete(config.Hooks, configs.Poststart)
