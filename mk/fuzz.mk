@@ -9,4 +9,4 @@ FUZZ ?= .
 .PHONY: fuzz
 
 fuzz:
-	@GO='$(GO)' GO_FLAGS='$(GO_FLAGS)' scripts/fuzz '$(FUZZTIME)' '$(FUZZ)'
+	@GO='$(GO)' GO_FLAGS='$(GO_FLAGS)' scripts/fuzz '$(FUZZTIME)' '$(value FUZZ)'
