@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/filelock"
 )
 
 // A log is two files: the current one, and the one before it.
@@ -57,15 +59,14 @@ func tryAppend(path string, line []byte) (written bool, err error) {
 		return false, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
+	if err := filelock.Lock(int(file.Fd()), file.Name(), unix.LOCK_EX); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
 	info, err := file.Stat()
 	if err != nil {
 		return false, err
-	}
-	if !isAt(info, file.Name()) {
-		return false, nil
 	}
 	if endsMidLine(file, info.Size()) {
 		line = append([]byte{'\n'}, line...)
@@ -87,11 +88,6 @@ func openCurrent(path string) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(path+currentSuffix, flags, 0o600)
-}
-
-func isAt(info fs.FileInfo, path string) bool {
-	named, err := os.Stat(path)
-	return err == nil && os.SameFile(info, named)
 }
 
 // endsMidLine reports whether an earlier write was cut short, so that the next

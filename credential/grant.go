@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/filelock"
 	"github.com/agentrun/agentrun/internal/gatekeys"
 	"github.com/agentrun/agentrun/policy"
 )
@@ -147,7 +148,7 @@ func (g *Grant) findSharedVault(s Store, network uint64) (*os.File, error) {
 			return nil, err
 		}
 	}
-	return lockPath(string(g.shared), unix.LOCK_EX)
+	return filelock.Open(string(g.shared), unix.LOCK_EX)
 }
 
 func (g *Grant) fill() (err error) {
@@ -175,7 +176,7 @@ func (g *Grant) fill() (err error) {
 
 // join leaves g.authority nil if the vault has just been given up.
 func (g *Grant) join() error {
-	lock, err := lockPath(string(g.shared), unix.LOCK_EX)
+	lock, err := filelock.Open(string(g.shared), unix.LOCK_EX)
 	if err != nil {
 		return ignoreAbsent(err)
 	}

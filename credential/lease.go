@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/audit"
+	"github.com/agentrun/agentrun/internal/filelock"
 	"github.com/agentrun/agentrun/policy"
 )
 
@@ -125,7 +126,7 @@ func (l lease) revoke(ctx context.Context, t terms) error {
 // awaitMint gives a command that outlived its killed parent the time to finish.
 func (l lease) awaitMint(ctx context.Context) error {
 	for deadline := time.Now().Add(timeLimit); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		lock, err := lockPath(l.valuePath(), unix.LOCK_SH|unix.LOCK_NB)
+		lock, err := filelock.Open(l.valuePath(), unix.LOCK_SH|unix.LOCK_NB)
 		if err == nil {
 			return lock.Close()
 		} else if !errors.Is(err, unix.EWOULDBLOCK) {

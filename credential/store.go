@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/filelock"
 )
 
 // Store is the folder that holds a machine's vaults.
@@ -30,25 +32,7 @@ func (s Store) lock() (*os.File, error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	return lockPath(s.Dir, unix.LOCK_EX)
-}
-
-// lockPath returns a file whose closing ends the lock.
-func lockPath(path string, how int) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		err := unix.Flock(int(file.Fd()), how)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, unix.EINTR) {
-			_ = file.Close()
-			return nil, fmt.Errorf("lock %s: %w", path, err)
-		}
-	}
+	return filelock.Open(s.Dir, unix.LOCK_EX)
 }
 
 // ensureInMemory makes the vaults' folder, on a tmpfs of its own where /run

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/filelock"
 	"github.com/agentrun/agentrun/internal/process"
 )
 
@@ -98,7 +99,7 @@ var errUnrevoked = errors.New("a credential is not revoked yet")
 // reap revokes and removes a vault, unless it is held. The vault's lock makes
 // each revocation run once, however many processes notice at the same time.
 func (v vault) reap(ctx context.Context, lockFlags int) error {
-	lock, err := lockPath(string(v), unix.LOCK_EX|lockFlags)
+	lock, err := filelock.Open(string(v), unix.LOCK_EX|lockFlags)
 	if err != nil {
 		return ignoreAbsent(err)
 	}

@@ -7,34 +7,20 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agentrun/agentrun/internal/filelock"
 )
 
 // lockFolder takes the lock that orders the calls which change one sandbox.
-// The kernel drops it if its holder is killed.
 func lockFolder(path string, how int) (unlock func(), err error) {
-	folder, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	// The slash refuses a file that isn't a folder, as opening a FIFO would wait.
+	folder, err := filelock.Open(path+"/", how)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNotExist
 	} else if err != nil {
 		return nil, err
 	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(folder.Fd()), how)
-	}
-	if err == nil && !isStillAt(folder, path) {
-		err = ErrNotExist // It was deleted while this call waited.
-	}
-	if err != nil {
-		folder.Close()
-		return nil, err
-	}
 	return func() { folder.Close() }, nil
-}
-
-func isStillAt(file *os.File, path string) bool {
-	held, heldErr := file.Stat()
-	current, currentErr := os.Stat(path)
-	return heldErr == nil && currentErr == nil && os.SameFile(held, current)
 }
 
 // lock waits for any other call that is changing the sandbox, and then reads

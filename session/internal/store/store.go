@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agentrun/agentrun/internal/filelock"
 	"github.com/agentrun/agentrun/session/internal/beneath"
 	"github.com/agentrun/agentrun/session/internal/layer"
 )
@@ -172,16 +173,12 @@ func lockPath(name string, how int) (*beneath.Dir, error) {
 		if err != nil {
 			return nil, err
 		}
-		var locked, present unix.Stat_t
-		if err = unix.Flock(dir.FD(), how); err == nil {
-			err = errors.Join(unix.Fstat(dir.FD(), &locked), unix.Stat(name, &present))
-		}
-		if err == nil && locked.Ino == present.Ino {
+		if err = filelock.Lock(dir.FD(), name, how); err == nil {
 			return dir, nil
 		}
 		dir.Close()
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return nil, dir.Wrap("lock", ".", err)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
 		}
 	}
 }
