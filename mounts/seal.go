@@ -40,14 +40,7 @@ func (r *Rules) Seal(spec *specs.Spec, pid int) (*Outcome, error) {
 	defer namespace.Close()
 
 	var outcome *Outcome
-	err = thread.Disposable(func() error {
-		// Threads share their root, and setns changes it.
-		if err := unix.Unshare(unix.CLONE_FS); err != nil {
-			return os.NewSyscallError("unshare", err)
-		}
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
-			return fmt.Errorf("enter the container's mount namespace: %w", err)
-		}
+	err = thread.InMountNamespace(namespace, func() error {
 		unix.Umask(0)
 		files, err := openView("/")
 		if err != nil {

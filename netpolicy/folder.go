@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentrun/agentrun/audit"
 	"github.com/agentrun/agentrun/internal/atomicfile"
+	"github.com/agentrun/agentrun/internal/filelock"
 	"github.com/agentrun/agentrun/internal/process"
 	"github.com/agentrun/agentrun/policy"
 )
@@ -71,6 +72,8 @@ func (r *record) dropMembers(stateDir string) {
 type folder struct {
 	path string
 	lock *os.File
+	// removed means that whatever is at the path now is another call's.
+	removed bool
 }
 
 func folderPath(sharedDir string, cookie uint64) string {
@@ -82,28 +85,21 @@ func lockFolder(path string) (*folder, error) {
 		if err := os.MkdirAll(path, 0o700); err != nil {
 			return nil, err
 		}
-		lock, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
+		// The last container out may remove it meanwhile.
+		if lock, err := filelock.Open(path, unix.LOCK_EX); err == nil {
+			return &folder{path: path, lock: lock}, nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		var stat unix.Stat_t
-		if err := errors.Join(unix.Flock(int(lock.Fd()), unix.LOCK_EX), unix.Fstat(int(lock.Fd()), &stat)); err != nil {
-			lock.Close()
-			return nil, fmt.Errorf("lock %s: %w", path, err)
-		}
-		// The last container out may have removed it meanwhile.
-		if stat.Nlink > 0 {
-			return &folder{path, lock}, nil
-		}
-		lock.Close()
 	}
 }
 
 // unlock removes a folder that was made only to be locked.
 func (f *folder) unlock() {
-	_ = unix.Rmdir(f.path)
+	if !f.removed && unix.Rmdir(f.path) == nil {
+		// The last container out may have taken this folder for another's.
+		_ = f.shelf().RemoveIfEmpty()
+	}
 	f.lock.Close()
 }
 

@@ -9,19 +9,31 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/netpolicy/internal/netns"
+	"github.com/agentrun/agentrun/netpolicy/internal/shelf"
 )
 
+// maxHostPins is how many namespaces are pinned in the host's own mount table.
+// So few cost a start less than making the shelf would.
+const maxHostPins = 16
+
 func (f *folder) pinPath() string { return filepath.Join(f.path, "namespace") }
+
+func (f *folder) shelf() shelf.Shelf { return shelf.Shelf(filepath.Dir(f.path)) }
+
+func (f *folder) nameOnShelf() string { return filepath.Join(filepath.Base(f.path), "namespace") }
 
 // pin keeps the namespace, and so the kernel's tallies, past the exit of its
 // last process. A rootless runtime can't mount, and goes without.
 func (f *folder) pin(namespace *netns.Handle) error {
-	var stat unix.Statfs_t
-	if unix.Statfs(f.pinPath(), &stat) == nil && stat.Type == unix.NSFS_MAGIC {
+	if shelf.IsNamespace(f.pinPath()) {
 		return nil
 	}
 	if err := os.WriteFile(f.pinPath(), nil, 0o600); err != nil {
 		return err
+	}
+	// Not every host can have a shelf: it takes pivot_root, for one.
+	if f.isInCrowd() && f.shelf().Put(namespace.File, f.nameOnShelf()) == nil {
+		return nil
 	}
 	err := unix.Mount(fmt.Sprintf("/proc/self/fd/%d", namespace.File.Fd()), f.pinPath(), "", unix.MS_BIND, "")
 	if err != nil && !errors.Is(err, unix.EPERM) {
@@ -30,11 +42,25 @@ func (f *folder) pin(namespace *netns.Handle) error {
 	return nil
 }
 
-// remove removes the folder and its pin.
+func (f *folder) isInCrowd() bool {
+	all, err := os.Open(filepath.Dir(f.path))
+	if err != nil {
+		return false
+	}
+	defer all.Close()
+	names, _ := all.Readdirnames(maxHostPins + 1)
+	return len(names) > maxHostPins
+}
+
+// remove removes the folder and its pin, whether that is the host's or the shelf's.
 func (f *folder) remove() error {
 	// If this fails and there is a pin, so does the removal.
 	_ = unix.Unmount(f.pinPath(), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
-	return os.RemoveAll(f.path)
+	if err := os.RemoveAll(f.path); err != nil {
+		return err
+	}
+	f.removed = true
+	return f.shelf().RemoveIfEmpty()
 }
 
 // reach opens the namespace. It returns nil if the namespace has gone.
@@ -44,15 +70,25 @@ func (f *folder) reach(t *ticket, members []member) *netns.Handle {
 		paths = append(paths, namespacePath(m.Init.PID))
 	}
 	for _, path := range paths {
-		namespace, err := netns.Open(path)
-		if err != nil {
-			continue
+		if file, err := os.Open(path); err == nil {
+			if namespace := t.recognise(file); namespace != nil {
+				return namespace
+			}
 		}
-		if cookie, err := namespace.Cookie(); err == nil && cookie == t.Cookie {
-			return namespace
-		}
-		namespace.Close()
 	}
+	if file, err := f.shelf().Open(f.nameOnShelf()); err == nil {
+		return t.recognise(file)
+	}
+	return nil
+}
+
+// recognise takes over a file, and returns nil unless it is the ticket's namespace.
+func (t *ticket) recognise(file *os.File) *netns.Handle {
+	namespace := &netns.Handle{File: file}
+	if cookie, err := namespace.Cookie(); err == nil && cookie == t.Cookie {
+		return namespace
+	}
+	namespace.Close()
 	return nil
 }
 

@@ -3,6 +3,8 @@
 package thread
 
 import (
+	"fmt"
+	"os"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -23,4 +25,19 @@ func Disposable(work func() error) error {
 		done <- Disposable(work)
 	}()
 	return <-done
+}
+
+// InMountNamespace runs work on a disposable thread that has joined a mount
+// namespace, and has its root for a root and a working directory.
+func InMountNamespace(namespace *os.File, work func() error) error {
+	return Disposable(func() error {
+		// Threads share their root, and setns changes it.
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return os.NewSyscallError("unshare", err)
+		}
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+			return fmt.Errorf("enter the mount namespace %s: %w", namespace.Name(), err)
+		}
+		return work()
+	})
 }
