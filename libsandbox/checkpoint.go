@@ -129,6 +129,7 @@ func (s *Sandbox) dump(options *libcontainer.CriuOpts) (err error) {
 }
 
 func (s *Sandbox) runDump(options *libcontainer.CriuOpts) error {
+	returnCgroupView(s.container.Config())
 	return s.runtime.runCRIU(options, "dump.log", func() error { return s.container.Checkpoint(options) })
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runc/libcontainer/specconv"
@@ -151,6 +152,7 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 		return nil, err
 	}
 	l.takePoststartHooks(config)
+	ownsCgroupView := l.plan.Policy.Hardened() && !cgroups.IsCgroup2UnifiedMode() && takeCgroupView(config)
 	if err := l.newContainer(config); err != nil {
 		return nil, err
 	}
@@ -169,6 +171,12 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 	}
 	started := &Process{process}
 	l.pid = started.Pid()
+	l.sandbox.child = l.pid
+	if ownsCgroupView {
+		if err := fillCgroupView(l.pid); err != nil {
+			return started, fmt.Errorf("mount the container's cgroups at %s: %w", cgroupView, err)
+		}
+	}
 	if l.mustRevealInit() {
 		if err := l.handoff.revealInit(); err != nil {
 			return started, fmt.Errorf("reach the container's init: %w", err)

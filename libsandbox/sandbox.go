@@ -27,6 +27,8 @@ type Sandbox struct {
 	container *libcontainer.Container
 	// stateFile is libcontainer's state file as it was when container was read.
 	stateFile os.FileInfo
+	// child is the pid of init, if it was started through this value.
+	child int
 	// network is what sealing holds on to until release.
 	network netpolicy.Seal
 }
@@ -56,7 +58,7 @@ func (s *Sandbox) refresh() error {
 	if err != nil && !errors.Is(err, ErrNotExist) {
 		return err
 	}
-	s.container, s.stateFile = container, latest
+	s.container, s.stateFile, s.child = container, latest, 0
 	return nil
 }
 
@@ -91,29 +93,42 @@ type State struct {
 func (s *Sandbox) State() (State, error) {
 	state := State{OCIVersion: specs.Version, ID: s.id, Bundle: s.record.Bundle, Rootfs: s.record.Rootfs, Created: s.record.Created}
 	var err error
-	if state.Status, err = s.status(); err != nil || s.container == nil {
+	if state.Status, state.Pid, err = s.observe(); err != nil || s.container == nil {
 		return state, err
 	}
 	_, state.Annotations = utils.Annotations(s.container.Config().Labels)
-	state.Pid = s.pid()
 	return state, nil
 }
 
-func (s *Sandbox) status() (specs.ContainerState, error) {
+// observe returns the status, and the pid of init or zero if it isn't alive.
+func (s *Sandbox) observe() (specs.ContainerState, int, error) {
 	if s.container == nil {
 		if s.busy() {
-			return specs.StateCreating, nil
+			return specs.StateCreating, 0, nil
 		}
-		return specs.StateStopped, nil
+		return specs.StateStopped, 0, nil
 	}
-	status, err := s.container.Status()
-	if status == libcontainer.Created && hasExeced(s.pid()) {
-		return specs.StateRunning, err // See start.go.
+	// Each look at init below mounts a /proc of its own.
+	if s.child != 0 && errors.Is(unix.Kill(s.child, 0), unix.ESRCH) {
+		return specs.StateStopped, 0, nil
 	}
-	if err == nil && status == libcontainer.Stopped && s.headlessInit() != 0 {
-		return specs.StateRunning, nil
+	state, err := s.container.OCIState()
+	switch {
+	case err != nil:
+		return "", s.headlessInit(), err
+	case state.Status == specs.StateCreated && hasExeced(state.Pid):
+		return specs.StateRunning, state.Pid, nil // See start.go.
+	case state.Status == specs.StateStopped:
+		if pid := s.headlessInit(); pid != 0 {
+			return specs.StateRunning, pid, nil
+		}
 	}
-	return specs.ContainerState(status.String()), err
+	return state.Status, state.Pid, nil
+}
+
+func (s *Sandbox) status() (specs.ContainerState, error) {
+	status, _, err := s.observe()
+	return status, err
 }
 
 // pid returns the pid of init, or zero if it isn't alive.
@@ -121,11 +136,8 @@ func (s *Sandbox) pid() int {
 	if s.container == nil {
 		return 0
 	}
-	state, err := s.container.OCIState()
-	if err != nil || state.Pid == 0 {
-		return s.headlessInit()
-	}
-	return state.Pid
+	_, pid, _ := s.observe()
+	return pid
 }
 
 // headlessInit returns the pid of an init whose first thread has exited while

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+var errAlreadyRunning = errors.New("cannot start an already running container")
+
 // Start runs the program of a sandbox that was created.
 func (s *Sandbox) Start() error {
 	unlock, err := s.lock()
@@ -20,7 +22,7 @@ func (s *Sandbox) Start() error {
 		return err
 	}
 	defer unlock()
-	status, err := s.status()
+	status, pid, err := s.observe()
 	switch {
 	case err != nil:
 		return err
@@ -29,25 +31,27 @@ func (s *Sandbox) Start() error {
 	case status == specs.StateStopped:
 		return errors.New("cannot start a container that has stopped")
 	case status == specs.StateRunning:
-		return errors.New("cannot start an already running container")
+		return errAlreadyRunning
 	case status != specs.StateCreated:
 		return fmt.Errorf("cannot start a container in the %s state", status)
 	}
 	if err := s.requireSealed(); err != nil {
 		return err
 	}
-	defer s.watchForEarlierStart()()
-	return s.container.Exec()
+	defer s.watchForEarlierStart(pid)()
+	if err = s.container.Exec(); err != nil && hasExeced(pid) {
+		return errAlreadyRunning
+	}
+	return err
 }
 
 // libcontainer lets init go by opening a FIFO, and takes the container for
 // running once it has removed that. A start that is killed in between leaves
 // the FIFO with no writer, and the next would wait on it for ever.
 //
-// watchForEarlierStart ends such a wait, which libcontainer then reports as a
-// container that is running already.
-func (s *Sandbox) watchForEarlierStart() (stop func()) {
-	pid, fifo := s.pid(), s.path(filepath.Join(libcontainerDir, s.id, "exec.fifo"))
+// watchForEarlierStart ends such a wait, with an error from libcontainer.
+func (s *Sandbox) watchForEarlierStart(pid int) (stop func()) {
+	fifo := s.path(filepath.Join(libcontainerDir, s.id, "exec.fifo"))
 	stopped := make(chan struct{})
 	go func() {
 		for {
