@@ -63,6 +63,7 @@ func launchAndWait(c *cli.Context, mode launchMode) (int, error) {
 	}
 	defer link.close()
 	cgrouplock.Warm()
+	link.catchSignals()
 	if !mode.detach && !c.Bool("no-subreaper") {
 		becomeSubreaper()
 	}

@@ -54,6 +54,7 @@ func execAndWait(c *cli.Context) (int, error) {
 	}
 	defer link.close()
 	cgrouplock.WarmForExec()
+	link.catchSignals()
 	sandbox, err := loadSandbox(c)
 	if err != nil {
 		return 0, err

@@ -71,10 +71,14 @@ func newLink(c *cli.Context, detach bool) (*link, error) {
 		unix.CloseOnExec(fd)
 		l.preserved = append(l.preserved, os.NewFile(uintptr(fd), "preserved-fd"))
 	}
-	if !detach {
+	return l, nil
+}
+
+// catchSignals must come before the process is made, if the command will wait for it.
+func (l *link) catchSignals() {
+	if !l.detach {
 		l.signals = catchSignals()
 	}
-	return l, nil
 }
 
 // open makes what the process needs to start.
