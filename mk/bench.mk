@@ -7,10 +7,13 @@ BENCH ?= .
 ROUNDS ?= 0
 CHART ?= bin/bench.svg
 
+# `make test` checks the report's arithmetic.
+INTEGRATION_SUITES += ./tests/bench
+
 .PHONY: bench
 
 bench:
 	@scripts/install-packages $(BUILD_PACKAGES) $(DEMO_PACKAGES) mmdebstrap time
 	@$(MAKE) --no-print-directory build
-	AGENTRUN_BINARY=$(CURDIR)/bin/agentrun $(GO) test $(GO_FLAGS) ./tests/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=2h \
+	AGENTRUN_BINARY=$(CURDIR)/bin/agentrun $(GO) test $(GO_FLAGS) ./tests/bench -run='^$$' -bench='$(value BENCH)' -benchtime=1x -timeout=2h \
 		-rounds=$(ROUNDS) -chart=$(abspath $(CHART))

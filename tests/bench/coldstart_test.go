@@ -22,7 +22,7 @@ func BenchmarkRun(b *testing.B) {
 			return exec.Command("bwrap", "--unshare-all", "--bind", rootfs, "/", "--proc", "/proc", "--dev", "/dev", "/bin/true")
 		}))
 	}
-	row{title: "run /bin/true", unit: "ms", target: 0.55, rounds: 60}.compare(b, contenders...)
+	row{title: "run /bin/true", unit: "ms", target: 0.55, rounds: 120}.compare(b, contenders...)
 }
 
 func BenchmarkExec(b *testing.B) {
@@ -31,18 +31,18 @@ func BenchmarkExec(b *testing.B) {
 		id := p.start(b, dockerBundle(b))
 		contenders = append(contenders, timed(b, p.name, func() *exec.Cmd { return p.command("exec", id, "/bin/true") }))
 	}
-	row{title: "exec /bin/true", unit: "ms", target: 0.40, rounds: 60}.compare(b, contenders...)
+	row{title: "exec /bin/true", unit: "ms", target: 0.40, rounds: 120}.compare(b, contenders...)
 }
 
 func BenchmarkRunWithGateAndOverlay(b *testing.B) {
 	const policy = "{version: 1, network: {allow: [example.test]}, filesystem: {overlay: [/workspace]}}"
 	workspace := rig.Tree(b, map[string]string{"README": "a project"})
 	var contenders []contender
-	for _, p := range []peer{runc(b), agentrun(b, rig.NewRuntime(b).WithPolicy(policy))} {
+	for _, p := range []peer{runc(b, rig.RuncVersion), agentrun(b, rig.NewRuntime(b).WithPolicy(policy))} {
 		bundle := dockerBundle(b, "/bin/true").Bind(workspace, "/workspace")
 		contenders = append(contenders, timed(b, p.name, p.launch("run", bundle)))
 	}
-	row{title: "run, host-name allowlist and overlay", unit: "ms", target: 0.75, rounds: 60}.compare(b, contenders...)
+	row{title: "run, host-name allowlist and overlay", unit: "ms", target: 0.75, rounds: 120}.compare(b, contenders...)
 }
 
 func BenchmarkLaunchRate(b *testing.B) {
@@ -68,5 +68,5 @@ func BenchmarkLaunchRate(b *testing.B) {
 			return atOnce * each / time.Since(start).Seconds()
 		}})
 	}
-	row{title: "launches, 8 at once", unit: "/s", higherIsBetter: true, target: 1.8, rounds: 9}.compare(b, contenders...)
+	row{title: "launches, 8 at once", unit: "/s", higherIsBetter: true, target: 1.8, rounds: 15}.compare(b, contenders...)
 }

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,7 +35,8 @@ type contender struct {
 
 // series is what one contender measured.
 type series struct {
-	name    string
+	name string
+	// samples has a figure for each round, until the contender sat out.
 	samples []float64
 	peakMiB float64
 }
@@ -48,7 +48,7 @@ type result struct {
 }
 
 // patience is how long a further peer may take over a row. After that it sits out.
-const patience = 20 * time.Second
+const patience = 15 * time.Second
 
 var report []result
 
@@ -59,10 +59,14 @@ func (r row) compare(b *testing.B, contenders ...contender) {
 	r.record(b, r.interleave(contenders...)...)
 }
 
+func (r row) interleave(contenders ...contender) []series {
+	return interleave(cmp.Or(*roundsFlag, r.rounds), contenders)
+}
+
 // interleave takes the contenders in a new order each round. A run leaves the
 // kernel work to do, such as freeing a namespace, which must not always fall on
 // the same neighbour.
-func (r row) interleave(contenders ...contender) []series {
+func interleave(rounds int, contenders []contender) []series {
 	all := make([]series, len(contenders))
 	for i, c := range contenders {
 		all[i].name = c.name
@@ -73,7 +77,7 @@ func (r row) interleave(contenders ...contender) []series {
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	spent := make([]time.Duration, len(contenders))
-	for range cmp.Or(*roundsFlag, r.rounds) {
+	for range rounds {
 		for _, i := range random.Perm(len(contenders)) {
 			if i > 1 && spent[i] > patience {
 				continue
@@ -86,24 +90,11 @@ func (r row) interleave(contenders ...contender) []series {
 	return all
 }
 
-// record reports series that couldn't be measured in turns.
+// record reports series whose samples are in step, round by round.
 func (r row) record(b *testing.B, all ...series) {
 	b.ReportMetric(0, "ns/op") // the time of the whole function means nothing
 	report = append(report, result{r, all})
 }
-
-// quantile interpolates between the samples on either side.
-func (s series) quantile(q float64) float64 {
-	sorted := slices.Sorted(slices.Values(s.samples))
-	position := q * float64(len(sorted)-1)
-	below := int(position)
-	above := min(below+1, len(sorted)-1)
-	return sorted[below] + (sorted[above]-sorted[below])*(position-float64(below))
-}
-
-func (s series) median() float64 { return s.quantile(0.5) }
-
-func (r result) ratio(s series) float64 { return s.median() / r.series[0].median() }
 
 // timed is a contender that runs a command, in milliseconds.
 func timed(b *testing.B, name string, command func() *exec.Cmd) contender {

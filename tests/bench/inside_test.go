@@ -1,9 +1,11 @@
 package bench
 
 import (
-	"bytes"
-	"strconv"
-	"strings"
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
 	"testing"
 
 	"github.com/agentrun/agentrun/tests/rig"
@@ -12,7 +14,7 @@ import (
 // prepareWork fills the folder that every runtime's container works in.
 const prepareWork = `
 	mkdir -p /job/src /job/repo && cd /job/src
-	for i in $(seq 12); do
+	for i in $(seq 3); do
 		printf '#include <stdio.h>\n#include <stdlib.h>\nint f%d(int n) { return printf("%%d", abs(n)); }\n' $i > f$i.c
 	done
 	printf 'all: $(patsubst %%.c,%%.o,$(wildcard *.c))\n' > Makefile
@@ -20,36 +22,59 @@ const prepareWork = `
 	for d in $(seq 100); do mkdir d$d; for f in $(seq 50); do echo $d $f > d$d/f$f; done; done
 	touch --date=yesterday */* # or git rereads files as new as its index
 	git add --all && git -c user.name=bench -c user.email=bench@example.test commit --quiet --message=files
-	head --bytes=32M /dev/zero > /job/data`
+	head --bytes=2M /dev/zero > /job/data`
 
+// BenchmarkWorkInside has to tell 2% from nothing on a machine whose speed
+// swings by more, so its rounds are short and many.
 func BenchmarkWorkInside(b *testing.B) {
-	peers := runtimes(b)
-	ids := make([]string, len(peers))
 	workspace := rig.TempDir(b)
-	for i, p := range peers {
-		ids[i] = p.start(b, withDockerProfile(b, rig.NewDebianBundle(b)).Bind(workspace, "/job"))
+	var shells []*shell
+	for _, p := range runtimes(b) {
+		shells = append(shells, newShell(b, p, withDockerProfile(b, rig.NewDebianBundle(b)).Bind(workspace, "/job")))
 	}
-	milliseconds(b, peers[0].command("exec", ids[0], "bash", "-ec", prepareWork))
+	shells[0].time(prepareWork)
 
 	for _, work := range []struct{ title, script string }{
 		{"a build", "make --silent --always-make --directory=/job/src"},
-		{"git status", "for i in $(seq 10); do git -C /job/repo status --short; done"},
+		{"git status", "git -C /job/repo status --short"},
 		{"small reads", "dd if=/job/data of=/dev/null bs=64 status=none"},
 	} {
-		// The clock is read inside, so that the runtimes' start-up doesn't count.
-		script := "start=${EPOCHREALTIME/./}; " + work.script + " >&2; echo $((${EPOCHREALTIME/./} - start))"
 		var contenders []contender
-		for i, p := range peers {
-			contenders = append(contenders, contender{name: p.name, measure: func() float64 {
-				var stdout bytes.Buffer
-				cmd := p.command("exec", ids[i], "bash", "-ec", script)
-				cmd.Stdout = &stdout
-				milliseconds(b, cmd)
-				microseconds, err := strconv.ParseFloat(strings.TrimSpace(stdout.String()), 64)
-				rig.Must(b, err)
-				return microseconds / 1000
-			}})
+		for _, s := range shells {
+			contenders = append(contenders, contender{name: s.name, measure: func() float64 { return s.time(work.script) }})
 		}
-		row{title: "inside: " + work.title, unit: "ms", target: 1.02, rounds: 25}.compare(b, contenders...)
+		row{title: "inside: " + work.title, unit: "ms", target: 1.02, rounds: 400}.compare(b, contenders...)
 	}
+}
+
+// shell stays in a container between rounds, so that neither a runtime's
+// start-up nor what the kernel frees after it is counted.
+type shell struct {
+	b       *testing.B
+	name    string
+	scripts io.Writer
+	replies io.Reader
+}
+
+func newShell(b *testing.B, p peer, bundle *rig.Bundle) *shell {
+	cmd := p.command("exec", p.start(b, bundle), "bash", "-e")
+	scripts, err := cmd.StdinPipe()
+	rig.Must(b, err)
+	replies, err := cmd.StdoutPipe()
+	rig.Must(b, err)
+	cmd.Stderr = os.Stderr
+	rig.Must(b, cmd.Start())
+	b.Cleanup(func() { rig.Must(b, errors.Join(scripts.Close(), cmd.Wait())) })
+	return &shell{b, p.name, scripts, bufio.NewReader(replies)}
+}
+
+// time returns the milliseconds that a script took, by the clock inside.
+func (s *shell) time(script string) float64 {
+	_, err := fmt.Fprintf(s.scripts, "start=${EPOCHREALTIME/./}; { %s; } >&2 </dev/null; echo $((${EPOCHREALTIME/./} - start))\n", script)
+	rig.Must(s.b, err)
+	var microseconds float64
+	if _, err := fmt.Fscanln(s.replies, &microseconds); err != nil {
+		s.b.Fatalf("under %s, %s: %v", s.name, script, err)
+	}
+	return microseconds / 1000
 }

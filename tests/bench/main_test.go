@@ -25,7 +25,8 @@ var (
 
 func TestMain(m *testing.M) {
 	rig.AtExit(publish)
-	rig.Main(m, fetchFor("", rig.FetchRunc), fetchFor("", fetchCrun), fetchFor("BenchmarkWorkInside", rig.FetchDebian))
+	fetchLaterRunc := func() error { return rig.FetchRuncAt(laterRunc()) }
+	rig.Main(m, fetchFor("", rig.FetchRunc), fetchFor("", fetchLaterRunc), fetchFor("", fetchCrun), fetchFor("BenchmarkWorkInside", rig.FetchDebian))
 }
 
 // fetchFor fetches only if the named benchmark will run, or with no name, if any will.

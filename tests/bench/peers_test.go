@@ -1,13 +1,16 @@
 package bench
 
 import (
+	"debug/buildinfo"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,8 +49,10 @@ type peer struct {
 
 func newPeer(b *testing.B, name, binary string, flags ...string) peer {
 	b.Helper()
-	flags = append(flags, "--root", rig.TempDir(b))
-	rig.Must(b, hideUnifiedCgroups())
+	// As by default, the state is in memory.
+	root, err := os.MkdirTemp("/run", "bench")
+	rig.Must(b, errors.Join(err, hideUnifiedCgroups()))
+	flags = append(flags, "--root", root)
 	return peer{name, func(args ...string) *exec.Cmd { return exec.Command(binary, slices.Concat(flags, args)...) }}
 }
 
@@ -60,26 +65,40 @@ var hideUnifiedCgroups = sync.OnceValue(func() error {
 	return nil
 })
 
-// runcPath is known once a benchmark has asked for runc.
-var runcPath string
+// laterRunc is the release of runc that agentrun is built on. Beside the
+// baseline, it shows how much of the gain is that release's own.
+var laterRunc = sync.OnceValue(func() string {
+	built, err := buildinfo.ReadFile(rig.Binary())
+	if err != nil {
+		panic(err)
+	}
+	return built.Deps[slices.IndexFunc(built.Deps, func(m *debug.Module) bool { return m.Path == "github.com/opencontainers/runc" })].Version
+})
 
-// runc is the baseline.
-func runc(b *testing.B) peer {
-	runcPath = rig.Runc(b)
-	return newPeer(b, "runc", runcPath)
+func runc(b *testing.B, version string) peer {
+	rig.Require(b, rig.CachedRunc(version))
+	return newPeer(b, "runc "+strings.TrimPrefix(version, "v"), freshCopy(b, rig.CachedRunc(version)))
 }
 
 // agentrun is a runtime from rig.NewRuntime, as a peer.
 func agentrun(b *testing.B, runtime *rig.Runtime) peer {
-	rig.Must(b, hideUnifiedCgroups())
-	return peer{"agentrun", runtime.Command}
+	// The peer's --root comes last, and so replaces the runtime's.
+	return newPeer(b, "agentrun", freshCopy(b, runtime.Binary), runtime.Command().Args[1:]...)
 }
 
-// runtimes returns runc, agentrun with its default policy, and then crun and
-// runsc where they are installed and work.
+// freshCopy puts the large programs on an equal footing. How one's pages came
+// into the page cache changes its start-up by some milliseconds.
+func freshCopy(b *testing.B, binary string) string {
+	copied := filepath.Join(rig.TempDir(b), filepath.Base(binary))
+	rig.Do(b, "cp", binary, copied).OK()
+	return copied
+}
+
+// runtimes returns the baseline, agentrun with its default policy, the later
+// runc, and then crun and runsc where they are installed and work.
 func runtimes(b *testing.B) []peer {
 	b.Helper()
-	all := []peer{runc(b), agentrun(b, rig.NewRuntime(b))}
+	all := []peer{runc(b, rig.RuncVersion), agentrun(b, rig.NewRuntime(b)), runc(b, laterRunc())}
 	for _, optional := range []peer{newPeer(b, "crun", crunPath()), newPeer(b, "runsc", "runsc", "--network=none")} {
 		if _, err := timeCommand(optional.launch("run", dockerBundle(b, "/bin/true"))()); err != nil {
 			b.Logf("leaving out %s: %v", optional.name, err)

@@ -18,13 +18,16 @@ func table(results []result) string {
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 1, ' ', 0)
 	line := func(cells ...string) { fmt.Fprintf(columns, "| %s\t|\n", strings.Join(cells, "\t| ")) }
-	line("", "", "median", "10th to 90th", "runs", "ratio", "peak memory", "target")
-	line("-", "-", "-", "-", "-", "-", "-", "-")
+	line("", "", "median", "10th to 90th", "rounds", "ratio", "95% interval", "peak memory", "target")
+	line("-", "-", "-", "-", "-", "-", "-", "-", "-")
 	for _, r := range results {
 		for i, s := range r.series {
-			var title, peak, target string
+			var title, interval, peak, target string
 			if i == 0 {
 				title = r.title
+			}
+			if low, high, ok := r.ratios(s).confidence(); ok && i > 0 {
+				interval = fmt.Sprintf("%.3f to %.3f", low, high)
 			}
 			if s.peakMiB > 0 {
 				peak = fmt.Sprintf("%.1f MiB", s.peakMiB)
@@ -33,7 +36,7 @@ func table(results []result) string {
 				target = r.verdict()
 			}
 			line(title, s.name, fmt.Sprintf("%.1f %s", s.median(), r.unit), fmt.Sprintf("%.1f to %.1f", s.quantile(0.1), s.quantile(0.9)),
-				fmt.Sprint(len(s.samples)), fmt.Sprintf("%.2fx", r.ratio(s)), peak, target)
+				fmt.Sprint(len(s.samples)), fmt.Sprintf("%.3fx", r.ratio(s)), interval, peak, target)
 		}
 	}
 	_ = columns.Flush() // a Builder takes anything
@@ -41,13 +44,18 @@ func table(results []result) string {
 }
 
 func (r result) verdict() string {
-	switch ratio := r.ratio(r.series[1]); {
-	case r.target == 0:
+	if r.target == 0 {
 		return ""
-	case r.higherIsBetter && ratio >= r.target, !r.higherIsBetter && ratio <= r.target:
-		return fmt.Sprintf("%.2fx: met", r.target)
 	}
-	return fmt.Sprintf("%.2fx: missed", r.target)
+	meets := func(ratio float64) bool { return ratio == r.target || (ratio > r.target) == r.higherIsBetter }
+	verdict := "missed"
+	if meets(r.ratio(r.series[1])) {
+		verdict = "met"
+	}
+	if low, high, ok := r.ratios(r.series[1]).confidence(); ok && meets(low) != meets(high) {
+		verdict += ", within the noise"
+	}
+	return fmt.Sprintf("%.2fx: %s", r.target, verdict)
 }
 
 // describeMachine names what the figures depend on.
@@ -59,7 +67,7 @@ func describeMachine() string {
 		cgroups = "v2"
 	}
 	lines := []string{fmt.Sprintf("Linux %s, %s, %d CPUs, cgroup %s", unix.ByteSliceToString(name.Release[:]), runtime.GOARCH, runtime.NumCPU(), cgroups)}
-	for _, program := range []string{rig.Binary(), runcPath, crunPath(), "runsc", "bwrap"} {
+	for _, program := range []string{rig.Binary(), rig.CachedRunc(rig.RuncVersion), rig.CachedRunc(laterRunc()), crunPath(), "runsc", "bwrap"} {
 		if output, err := exec.Command(program, "--version").Output(); err == nil {
 			first, _, _ := strings.Cut(string(output), "\n")
 			lines = append(lines, first)

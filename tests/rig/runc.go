@@ -2,18 +2,24 @@ package rig
 
 import "testing"
 
-// runcVersion is the release whose libcontainer agentrun is built on.
-const runcVersion = "v1.5.3"
+// RuncVersion is the release that agentrun is compared with.
+const RuncVersion = "v1.5.3"
 
-// FetchRunc builds runc as it is released, unless it is cached. Pass it to Main.
-func FetchRunc() error {
-	return goInstall("runc-"+runcVersion, "CGO_ENABLED=1", "-tags=seccomp,netgo,osusergo", "github.com/opencontainers/runc@"+runcVersion)
+// FetchRunc builds that release, unless it is cached. Pass it to Main.
+func FetchRunc() error { return FetchRuncAt(RuncVersion) }
+
+// FetchRuncAt is FetchRunc for any release.
+func FetchRuncAt(version string) error {
+	return goInstall("runc-"+version, "CGO_ENABLED=1", "-tags=seccomp,netgo,osusergo", "github.com/opencontainers/runc@"+version)
 }
 
-// Runc is the path of that runc. The one on the PATH may be much older.
+// CachedRunc is where a release is, once it has been fetched.
+func CachedRunc(version string) string { return CachePath("runc-" + version + "/runc") }
+
+// Runc is the path of [RuncVersion]. The one on the PATH may be much older.
 func Runc(t testing.TB) string {
 	t.Helper()
-	path := CachePath("runc-" + runcVersion + "/runc")
+	path := CachedRunc(RuncVersion)
 	Require(t, path)
 	return path
 }
