@@ -43,6 +43,9 @@ func (f *folder) pin(namespace *netns.Handle) error {
 }
 
 func (f *folder) isInCrowd() bool {
+	if f.shelf().Exists() {
+		return true
+	}
 	all, err := os.Open(filepath.Dir(f.path))
 	if err != nil {
 		return false

@@ -35,9 +35,10 @@ type contender struct {
 
 // series is what one contender measured.
 type series struct {
-	name string
-	// samples has a figure for each round, until the contender sat out.
+	name    string
 	samples []float64
+	// rounds has the round of each sample, unless there is one for every round.
+	rounds  []int
 	peakMiB float64
 }
 
@@ -47,8 +48,9 @@ type result struct {
 	series []series
 }
 
-// patience is how long a further peer may take over a row. After that it sits out.
-const patience = 15 * time.Second
+// patience is how many times the baseline's time a further peer may take over a
+// row. A slower one sits out rounds, evenly, to stay within that.
+const patience = 2
 
 var report []result
 
@@ -77,13 +79,14 @@ func interleave(rounds int, contenders []contender) []series {
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	spent := make([]time.Duration, len(contenders))
-	for range rounds {
+	for round := range rounds {
 		for _, i := range random.Perm(len(contenders)) {
-			if i > 1 && spent[i] > patience {
+			if i > 1 && spent[i] > patience*spent[0] {
 				continue
 			}
 			start := time.Now()
 			all[i].samples = append(all[i].samples, contenders[i].measure())
+			all[i].rounds = append(all[i].rounds, round)
 			spent[i] += time.Since(start)
 		}
 	}

@@ -12,7 +12,7 @@ func TestTheReportJudgesEachRoundsRatioAgainstTheTarget(t *testing.T) {
 	measured := []series{
 		{name: "peer", samples: []float64{10, 900, 30, 40, 50, 20, 1000}},
 		{name: "<ours>", samples: []float64{5, 450, 18, 16, 25, 10, 500}, peakMiB: 9},
-		{name: "slow", samples: []float64{70}},
+		{name: "slow", samples: []float64{210}, rounds: []int{2}},
 	}
 	for want, r := range map[string]row{
 		"0.60x: met ":                     {target: 0.6},

@@ -20,8 +20,12 @@ func (s series) median() float64 { return s.quantile(0.5) }
 // speed drifts, but little within a round.
 func (r result) ratios(s series) series {
 	ratios := make([]float64, len(s.samples))
-	for round, sample := range s.samples {
-		ratios[round] = sample / r.series[0].samples[round]
+	for i, sample := range s.samples {
+		round := i
+		if s.rounds != nil {
+			round = s.rounds[i]
+		}
+		ratios[i] = sample / r.series[0].samples[round]
 	}
 	return series{samples: ratios}
 }

@@ -20,7 +20,7 @@ var crowdFlag = flag.Int("crowd", 500, "how many sandboxes BenchmarkCrowd keeps 
 // how much of the growth is the kernel's.
 func BenchmarkCrowd(b *testing.B) {
 	const (
-		rounds, createsInARound = 9, 15
+		rounds, createsInARound = 11, 15
 		// settling lets the kernel finish freeing the last crowd.
 		settling = 3 * time.Second
 	)

@@ -32,6 +32,9 @@ func IsNamespace(path string) bool {
 	return unix.Statfs(path, &stat) == nil && stat.Type == unix.NSFS_MAGIC
 }
 
+// Exists reports whether the shelf has been made.
+func (s Shelf) Exists() bool { return IsNamespace(s.anchor()) }
+
 // Put mounts a namespace on the named file, unless one is there. It makes the
 // shelf if need be.
 func (s Shelf) Put(namespace *os.File, name string) error {
@@ -81,7 +84,7 @@ func (s Shelf) RemoveIfEmpty() error {
 }
 
 func (s Shelf) ensure() error {
-	if IsNamespace(s.anchor()) {
+	if s.Exists() {
 		return nil
 	}
 	folder, err := filelock.Open(string(s), unix.LOCK_EX)
@@ -89,7 +92,7 @@ func (s Shelf) ensure() error {
 		return err
 	}
 	defer folder.Close()
-	if IsNamespace(s.anchor()) {
+	if s.Exists() {
 		return nil
 	}
 	namespace, err := newNamespace(string(s))
