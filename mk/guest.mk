@@ -6,6 +6,8 @@ GUEST_PACKAGES := qemu-system-x86_64:qemu-system-x86 mmdebstrap cpio e2fsprogs
 GUEST_SHARE := bin/guest
 # Files with the guest tag load profiles and start units, which no test may do to a real machine.
 GUEST_GO_FLAGS := $(GO_FLAGS) -tags=$(TAGS),guest
+# These get a second boot, under cgroup v1: there agentrun mounts the cgroups, and CRIU must hear of them.
+GUEST_V1_RUN := TestCgroupMounts|TestRestoreKeepsTheCgroupMounts
 
 .PHONY: guest-packages guest-share test-guest
 
@@ -23,3 +25,7 @@ test-guest: guest-packages
 	@$(MAKE) --no-print-directory guest-share
 	@printf %s '$(value GUEST_RUN)' >$(GUEST_SHARE)/selection
 	tests/guest/boot $(GUEST_SHARE)
+ifeq ($(value GUEST_RUN),)
+	@printf %s '$(GUEST_V1_RUN)' >$(GUEST_SHARE)/selection
+	tests/guest/boot $(GUEST_SHARE) systemd.unified_cgroup_hierarchy=0
+endif
