@@ -18,14 +18,13 @@ func eventStats(from *libcontainer.Stats) *types.Stats {
 		hugePages[size] = types.Hugetlb{Usage: pages.Usage, Max: pages.MaxUsage, Failcnt: pages.Failcnt}
 	}
 	return &types.Stats{
-		CPU:               cpuStats(cgroup.CpuStats),
-		CPUSet:            types.CPUSet(cgroup.CPUSetStats),
-		Memory:            memoryStats(cgroup.MemoryStats),
-		Pids:              types.Pids{Current: cgroup.PidsStats.Current, Limit: cgroup.PidsStats.Limit},
-		Blkio:             blockStats(cgroup.BlkioStats),
-		Hugetlb:           hugePages,
-		IntelRdt:          rdtStats(from.IntelRdtStats),
-		NetworkInterfaces: from.Interfaces,
+		CPU:      cpuStats(cgroup.CpuStats),
+		CPUSet:   types.CPUSet(cgroup.CPUSetStats),
+		Memory:   memoryStats(cgroup.MemoryStats),
+		Pids:     types.Pids{Current: cgroup.PidsStats.Current, Limit: cgroup.PidsStats.Limit},
+		Blkio:    blockStats(cgroup.BlkioStats),
+		Hugetlb:  hugePages,
+		IntelRdt: rdtStats(from.IntelRdtStats),
 	}
 }
 
