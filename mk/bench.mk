@@ -1,6 +1,6 @@
 # sudo make bench                    time agentrun beside runc and whichever other peers are here
 # sudo make bench BENCH='Run|Exec'   only the benchmarks whose names match
-# sudo make bench ROUNDS=3           a quick look; by default each row sets its own number
+# sudo make bench ROUNDS=10          a quick look; by default each row sets its own number
 # sudo make bench CHART=docs/performance.svg
 
 BENCH ?= .

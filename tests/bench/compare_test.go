@@ -22,6 +22,8 @@ type row struct {
 	// target is the ratio to the baseline that the second contender should reach, or 0.
 	target float64
 	rounds int
+	// budget means that the baseline is a fixed amount, and the figure a single one.
+	budget bool
 }
 
 // contender is one side of a comparison.
@@ -62,7 +64,7 @@ func (r row) compare(b *testing.B, contenders ...contender) {
 }
 
 func (r row) interleave(contenders ...contender) []series {
-	return interleave(cmp.Or(*roundsFlag, r.rounds), contenders)
+	return interleave(cmp.Or(int(*roundsFlag), r.rounds), contenders)
 }
 
 // interleave takes the contenders in a new order each round. A run leaves the

@@ -57,7 +57,7 @@ func BenchmarkEgress(b *testing.B) {
 
 // withinBudget reports a figure whose target is a fixed amount, not a ratio to a peer.
 func withinBudget(b *testing.B, title, unit string, budget, measured float64) {
-	row{title: title, unit: unit, target: 1}.record(b, series{name: "budget", samples: []float64{budget}}, series{name: "gate", samples: []float64{measured}})
+	row{title: title, unit: unit, target: 1, budget: true}.record(b, series{name: "budget", samples: []float64{budget}}, series{name: "gate", samples: []float64{measured}})
 }
 
 func proportionalMiB(b *testing.B, pid int) float64 {

@@ -19,6 +19,7 @@ const prepareWork = `
 	done
 	printf 'all: $(patsubst %%.c,%%.o,$(wildcard *.c))\n' > Makefile
 	cd /job/repo && git init --quiet
+	git config core.checkStat minimal # or runsc, with other inode numbers, rewrites the index that all share
 	for d in $(seq 100); do mkdir d$d; for f in $(seq 50); do echo $d $f > d$d/f$f; done; done
 	touch --date=yesterday */* # or git rereads files as new as its index
 	git add --all && git -c user.name=bench -c user.email=bench@example.test commit --quiet --message=files

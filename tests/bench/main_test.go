@@ -9,9 +9,11 @@
 package bench
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -19,11 +21,15 @@ import (
 )
 
 var (
-	roundsFlag = flag.Int("rounds", 0, "measure each contender this often, and not as often as its row says")
+	roundsFlag = flag.Uint("rounds", 0, "measure each contender this often, and not as often as its row says")
 	chartFlag  = flag.String("chart", "", "write a chart to this SVG `file`")
 )
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if _, err := os.Stat(filepath.Dir(*chartFlag)); err != nil {
+		fail(fmt.Errorf("the chart's folder: %w", err))
+	}
 	rig.AtExit(publish)
 	fetchLaterRunc := func() error { return rig.FetchRuncAt(laterRunc()) }
 	rig.Main(m, fetchFor("", rig.FetchRunc), fetchFor("", fetchLaterRunc), fetchFor("", fetchCrun), fetchFor("BenchmarkWorkInside", rig.FetchDebian))
@@ -42,6 +48,9 @@ func fetchFor(benchmark string, fetch func() error) func() error {
 
 func publish() {
 	if len(report) == 0 {
+		if *chartFlag != "" {
+			fail(errors.New("nothing was measured: BENCH must match a name in `go test -list=Benchmark ./tests/bench`"))
+		}
 		return
 	}
 	fmt.Printf("\n%s\n\n%s\n", describeMachine(), table(report))
@@ -49,8 +58,12 @@ func publish() {
 		return
 	}
 	if err := os.WriteFile(*chartFlag, []byte(chart(report)), 0o644); err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
+		fail(err)
 	}
 	fmt.Println("chart:", *chartFlag)
+}
+
+func fail(err error) {
+	fmt.Fprintln(os.Stderr, "bench:", err)
+	os.Exit(1)
 }

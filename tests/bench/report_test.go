@@ -35,6 +35,13 @@ func TestTheReportJudgesEachRoundsRatioAgainstTheTarget(t *testing.T) {
 	}
 }
 
+func TestAVerdictOnFewRoundsSaysSo(t *testing.T) {
+	few := result{row{target: 0.5}, []series{{samples: []float64{9, 9, 9}}, {samples: []float64{1, 1, 1}}}}
+	if got := few.verdict(); got != "0.50x: met, in too few rounds to tell" {
+		t.Error(got)
+	}
+}
+
 func TestTheIntervalHasTheRanksOfTheSignTest(t *testing.T) {
 	for count, want := range map[int][2]float64{5: {}, 6: {1, 6}, 10: {2, 9}, 100: {40, 61}, 2000: {956, 1045}} {
 		var ranks series

@@ -52,7 +52,11 @@ func (r result) verdict() string {
 	if meets(r.ratio(r.series[1])) {
 		verdict = "met"
 	}
-	if low, high, ok := r.ratios(r.series[1]).confidence(); ok && meets(low) != meets(high) {
+	switch low, high, ok := r.ratios(r.series[1]).confidence(); {
+	case r.budget:
+	case !ok:
+		verdict += ", in too few rounds to tell"
+	case meets(low) != meets(high):
 		verdict += ", within the noise"
 	}
 	return fmt.Sprintf("%.2fx: %s", r.target, verdict)

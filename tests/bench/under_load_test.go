@@ -21,7 +21,7 @@ var crowdFlag = flag.Int("crowd", 500, "how many sandboxes BenchmarkCrowd keeps 
 func BenchmarkCrowd(b *testing.B) {
 	const (
 		rounds, createsInARound = 11, 15
-		// settling lets the kernel finish freeing the last crowd.
+		// settling lets the kernel finish with a crowd that has just come or gone.
 		settling = 3 * time.Second
 	)
 	peers := []peer{agentrun(b, rig.NewRuntime(b)), runc(b, rig.RuncVersion)}
@@ -32,13 +32,13 @@ func BenchmarkCrowd(b *testing.B) {
 		sides = append(sides, []series{{name: "alone"}, {name: "crowded"}})
 	}
 	measure := func(side int) {
+		time.Sleep(settling)
 		for i, s := range interleave(createsInARound, contenders) {
 			sides[i][side].samples, sides[i][side].peakMiB = append(sides[i][side].samples, s.median()), s.peakMiB
 		}
 	}
 	crowd := newCrowd(b, peers[0])
-	for range cmp.Or(*roundsFlag, rounds) {
-		time.Sleep(settling)
+	for range cmp.Or(int(*roundsFlag), rounds) {
 		measure(0)
 		crowd.come()
 		measure(1)
