@@ -22,6 +22,7 @@ func globalFlags() []cli.Flag {
 		&cli.StringFlag{Name: "log-format", Value: "text", Usage: "write the log as text or json"},
 		&cli.StringFlag{Name: "root", Value: defaults.Root, Usage: "keep containers' state in `DIR`, which should be on tmpfs"},
 		&cli.BoolFlag{Name: "systemd-cgroup", Usage: "let systemd make cgroups; cgroupsPath is then slice:prefix:name"},
+		&cli.StringFlag{Name: "cgroup-manager", Value: "cgroupfs", Usage: "cgroupfs, or systemd, which is the same as --systemd-cgroup"},
 		&cli.StringFlag{Name: "rootless", Value: "auto", Usage: "ignore cgroup permission errors: true, false or auto"},
 		&cli.StringFlag{Name: "policy", Usage: "pin the policy with this `NAME` or path"},
 		&cli.StringFlag{Name: "policy-dir", Value: defaults.PolicyDir, Usage: "look for policies and presets in `DIR`"},
@@ -80,11 +81,23 @@ func configure(c *cli.Context) error {
 		}
 		*folder = path
 	}
-	runtime.SystemdCgroup = c.Bool("systemd-cgroup")
-	var rootlessErr, policyErr error
+	var managerErr, rootlessErr, policyErr error
+	runtime.SystemdCgroup, managerErr = systemdManagesCgroups(c)
 	runtime.RootlessCgroups, rootlessErr = rootlessCgroups(c.String("rootless"), runtime)
 	runtime.Policy, policyErr = pinnedPolicy(c, os.Args[0])
-	return errors.Join(rootlessErr, policyErr)
+	return errors.Join(managerErr, rootlessErr, policyErr)
+}
+
+func systemdManagesCgroups(c *cli.Context) (bool, error) {
+	switch manager := c.String("cgroup-manager"); {
+	case manager == "systemd":
+		return true, nil
+	case manager != "cgroupfs":
+		return false, fmt.Errorf("invalid --cgroup-manager %q: use cgroupfs or systemd", manager)
+	case c.IsSet("cgroup-manager") && c.Bool("systemd-cgroup"):
+		return false, errors.New("--cgroup-manager=cgroupfs contradicts --systemd-cgroup")
+	}
+	return c.Bool("systemd-cgroup"), nil
 }
 
 func rootlessCgroups(flag string, runtime *libsandbox.Runtime) (bool, error) {

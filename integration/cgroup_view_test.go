@@ -1,6 +1,8 @@
 package integration
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -51,7 +53,7 @@ func TestCgroupMountsAreThoseThatLibcontainerWouldMake(t *testing.T) {
 	}
 }
 
-func TestCgroupMountsLeaveRoomForMasksAndOtherMounts(t *testing.T) {
+func TestCgroupMountsAreThereForWhateverElseTheSpecAsks(t *testing.T) {
 	requireCgroupV1(t)
 	const memory = "/sys/fs/cgroup/memory"
 	runtime := rig.NewRuntime(t)
@@ -59,9 +61,14 @@ func TestCgroupMountsLeaveRoomForMasksAndOtherMounts(t *testing.T) {
 	runtime.Run(list()).Says("cgroup.procs")
 
 	runtime.WithPolicy("{version: 1, filesystem: {masked: [" + memory + "]}}").Run(list()).Prints("")
-	masked := list()
-	masked.Spec.Linux.MaskedPaths = append(masked.Spec.Linux.MaskedPaths, memory)
-	runtime.Run(masked).Prints("")
+	for _, name := range []string{memory, "/link"} {
+		masked, entered := list(), rig.NewBundle(t, "ls")
+		rig.Must(t, errors.Join(os.Symlink(memory, masked.Rootfs+"/link"), os.Symlink(memory, entered.Rootfs+"/link")))
+		masked.Spec.Linux.MaskedPaths = append(masked.Spec.Linux.MaskedPaths, name)
+		runtime.Run(masked).Prints("")
+		entered.Spec.Process.Cwd = name
+		runtime.Run(entered).Says("cgroup.procs")
+	}
 	runtime.Run(list().Bind(rig.Tree(t, map[string]string{"mine": ""}), memory, "ro")).Prints("mine")
 
 	own := rig.NewBundle(t, "grep", "-c", " / "+memory+" ", "/proc/self/mountinfo")

@@ -122,3 +122,13 @@ func TestRuncBadCommandLines(t *testing.T) {
 		rt.Do("dance").Fails("dance")
 	})
 }
+
+func TestCgroupManagerFlagChoosesTheDriver(t *testing.T) {
+	t.Parallel()
+	rt, b := rig.NewRuntime(t), rig.NewBundle(t, "true")
+	rt.With("--cgroup-manager", "cgroupfs").Run(b).OK()
+	// Only that driver refuses a cgroupsPath that isn't slice:prefix:name.
+	rt.With("--cgroup-manager", "systemd").Run(b).Fails("slice:prefix:name")
+	rt.With("--cgroup-manager", "disabled").Run(b).Fails(`"disabled"`, "cgroupfs or systemd")
+	rt.With("--cgroup-manager", "cgroupfs", "--systemd-cgroup").Run(b).Fails("contradicts")
+}

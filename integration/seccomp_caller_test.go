@@ -41,6 +41,22 @@ func TestSeccompProfileThatLeavesOutSetUpStillStarts(t *testing.T) {
 	}
 }
 
+func TestSeccompTakesAnErrnoBesideAnActionThatReturnsNone(t *testing.T) {
+	t.Parallel()
+	edom := new(uint(unix.EDOM))
+	for _, fallback := range []specs.LinuxSeccompAction{specs.ActAllow, specs.ActLog} {
+		rt := rig.NewRuntime(t)
+		for _, rt := range []*rig.Runtime{rt.Compat(), rt} {
+			b := rig.ShellBundle(t, "probe syscall mkdirat -100 /made 0755")
+			b.Spec.Linux.Seccomp = &specs.LinuxSeccomp{DefaultAction: fallback, DefaultErrnoRet: edom, Syscalls: []specs.LinuxSyscall{
+				{Names: []string{"getppid"}, Action: specs.ActLog, ErrnoRet: edom},
+				{Names: []string{"mkdirat"}, Action: specs.ActErrno, ErrnoRet: edom},
+			}}
+			rt.Run(b).Fails("EDOM")
+		}
+	}
+}
+
 func TestSeccompKeepsTheCallersStricterRules(t *testing.T) {
 	t.Parallel()
 	refuse := func(name string, args ...specs.LinuxSeccompArg) specs.LinuxSyscall {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
@@ -29,7 +30,7 @@ const (
 
 // takeCgroupView edits config, and reports whether [fillCgroupView] has to follow.
 // It leaves to libcontainer any container in which the order could be noticed.
-func takeCgroupView(config *configs.Config) bool {
+func takeCgroupView(config *configs.Config, cwd string) bool {
 	i := slices.IndexFunc(config.Mounts, func(m *configs.Mount) bool { return m.Device == "cgroup" })
 	if i < 0 || config.RootlessEUID || config.RootlessCgroups ||
 		config.Namespaces.Contains(configs.NEWCGROUP) || config.Namespaces.Contains(configs.NEWUSER) ||
@@ -40,24 +41,39 @@ func takeCgroupView(config *configs.Config) bool {
 	if view.Destination != cgroupView || view.Flags&^unix.MS_RELATIME != cgroupViewFlags || view.RecAttr != nil {
 		return false
 	}
-	if !slices.ContainsFunc(config.Mounts[:i], func(m *configs.Mount) bool { return m.Device == "sysfs" && m.Destination == "/sys" }) {
-		return false
+	isMounted := func(device, at string) bool {
+		return slices.ContainsFunc(config.Mounts[:i], func(m *configs.Mount) bool { return m.Device == device && m.Destination == at })
 	}
-	others := slices.Concat(config.MaskPaths, config.ReadonlyPaths)
-	for _, mount := range config.Mounts {
-		if mount != view && mount.Device != "sysfs" {
-			others = append(others, mount.Destination)
-		}
-	}
-	if slices.ContainsFunc(others, func(name string) bool {
-		name = filepath.Join("/", name)
-		return pathname.Within(name, cgroupView) || pathname.Within(cgroupView, name)
-	}) {
+	if !isMounted("sysfs", "/sys") || !isMounted("proc", "/proc") || setUpMayReach(config, view, cwd) {
 		return false
 	}
 	// Sealing makes it read-only, with the rest of /sys.
 	view.Device, view.Source, view.Data, view.Flags = "tmpfs", cgroupViewSource, "mode=755", cgroupViewFlags&^unix.MS_RDONLY
 	return true
+}
+
+// setUpMayReach reports whether init may follow a path into the view before it parks.
+func setUpMayReach(config *configs.Config, view *configs.Mount, cwd string) bool {
+	meets := func(name string) bool { return pathname.Within(name, cgroupView) || pathname.Within(cgroupView, name) }
+	// The path rules have refused any mount that a symlink leads into /sys.
+	for _, mount := range config.Mounts {
+		if mount != view && mount.Device != "sysfs" && meets(mount.Destination) {
+			return true
+		}
+	}
+	for _, name := range slices.Concat(config.MaskPaths, config.ReadonlyPaths) {
+		if name = filepath.Join("/", name); meets(name) || !isKernelsOwn(name) {
+			return true
+		}
+	}
+	resolved, err := securejoin.SecureJoin(config.Rootfs, cwd)
+	return err != nil || pathname.Within(filepath.Clean(cwd), cgroupView) || pathname.Within(resolved, filepath.Join(config.Rootfs, cgroupView))
+}
+
+// isKernelsOwn reports whether a path can't pass through the image's symlinks.
+func isKernelsOwn(name string) bool {
+	// A process's folder has links back to its root and working directory.
+	return pathname.Within(name, "/sys") || pathname.Within(name, "/proc") && !strings.Contains(name+"/", "/root/") && !strings.Contains(name+"/", "/cwd/")
 }
 
 // returnCgroupView undoes [takeCgroupView], so that libcontainer tells CRIU of

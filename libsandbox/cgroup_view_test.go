@@ -21,7 +21,7 @@ func exampleConfig(t *testing.T) (*configs.Config, *configs.Mount) {
 
 func TestACheckpointSeesTheCgroupMountThatWasTaken(t *testing.T) {
 	config, view := exampleConfig(t)
-	if !takeCgroupView(config) || view.Device != "tmpfs" {
+	if !takeCgroupView(config, "/") || view.Device != "tmpfs" {
 		t.Fatalf("it wasn't taken: %+v", view)
 	}
 	returnCgroupView(*config)
@@ -44,6 +44,8 @@ func TestAnUnusualCgroupMountIsLeftToLibcontainer(t *testing.T) {
 		"a createContainer hook": hook(configs.CreateContainer),
 		"a mask below it":        func(c *configs.Config, _ *configs.Mount) { c.MaskPaths = []string{"/sys/fs/cgroup/cpu"} },
 		"a mask above it":        func(c *configs.Config, _ *configs.Mount) { c.MaskPaths = []string{"sys/fs/"} },
+		"a mask in the image":    func(c *configs.Config, _ *configs.Mount) { c.MaskPaths = []string{"/link"} },
+		"a mask by way of /proc": func(c *configs.Config, _ *configs.Mount) { c.MaskPaths = []string{"/proc/self/root/link"} },
 		"the image's own /sys":   func(c *configs.Config, m *configs.Mount) { c.Mounts = []*configs.Mount{m} },
 		"a mount below it": func(c *configs.Config, _ *configs.Mount) {
 			c.Mounts = append(c.Mounts, &configs.Mount{Device: "bind", Destination: "/sys/fs/cgroup/systemd"})
@@ -52,7 +54,7 @@ func TestAnUnusualCgroupMountIsLeftToLibcontainer(t *testing.T) {
 		"other flags":   func(_ *configs.Config, m *configs.Mount) { m.Flags |= unix.MS_NOATIME },
 	} {
 		config, view := exampleConfig(t)
-		if edit(config, view); takeCgroupView(config) || view.Device != "cgroup" {
+		if edit(config, view); takeCgroupView(config, "/") || view.Device != "cgroup" {
 			t.Errorf("with %s, it was taken", name)
 		}
 	}

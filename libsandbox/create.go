@@ -152,7 +152,7 @@ func (l *launch) start(attachment Attachment) (*Process, error) {
 		return nil, err
 	}
 	l.takePoststartHooks(config)
-	ownsCgroupView := l.plan.Policy.Hardened() && !cgroups.IsCgroup2UnifiedMode() && takeCgroupView(config)
+	ownsCgroupView := l.plan.Policy.Hardened() && !cgroups.IsCgroup2UnifiedMode() && takeCgroupView(config, l.spec.Process.Cwd)
 	if err := l.newContainer(config); err != nil {
 		return nil, err
 	}
@@ -227,6 +227,7 @@ func (l *launch) config() (*configs.Config, error) {
 		return nil, err
 	}
 	config.Labels[len(config.Labels)-1] = "bundle=" + bundle
+	dropUnusedErrnos(config.Seccomp)
 	if l.plan.Policy.Hardened() {
 		// specconv adds rules of its own to any spec, among them /dev/net/tun.
 		config.Cgroups.Devices = l.plan.paths.DeviceRules()

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/opencontainers/runc/libcontainer/configs"
+
 	"github.com/agentrun/agentrun/seccomp"
 )
 
@@ -41,4 +43,22 @@ func (s *Sandbox) earlyFilter() ([]byte, error) {
 		return nil, nil
 	}
 	return os.ReadFile(s.path(earlyFilterFile))
+}
+
+// dropUnusedErrnos keeps libcontainer from refusing an errno beside an action
+// that returns none. That is what people are left with when they turn the
+// default of Docker's profile into SCMP_ACT_LOG, and runc 1.5 takes it.
+func dropUnusedErrnos(profile *configs.Seccomp) {
+	if profile == nil {
+		return
+	}
+	drop := func(action configs.Action, errno **uint) {
+		if action != configs.Errno && action != configs.Trace {
+			*errno = nil
+		}
+	}
+	drop(profile.DefaultAction, &profile.DefaultErrnoRet)
+	for _, rule := range profile.Syscalls {
+		drop(rule.Action, &rule.ErrnoRet)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/netpolicy/internal/netns"
@@ -31,9 +32,13 @@ func (f *folder) pin(namespace *netns.Handle) error {
 	if err := os.WriteFile(f.pinPath(), nil, 0o600); err != nil {
 		return err
 	}
-	// Not every host can have a shelf: it takes pivot_root, for one.
-	if f.isInCrowd() && f.shelf().Put(namespace.File, f.nameOnShelf()) == nil {
-		return nil
+	if f.isInCrowd() {
+		err := f.shelf().Put(namespace.File, f.nameOnShelf())
+		if err == nil {
+			return nil
+		}
+		// Not every host can have a shelf: it takes pivot_root, for one.
+		logrus.Debugf("keeping the network namespace among the host's mounts, and not on a shelf: %v", err)
 	}
 	err := unix.Mount(fmt.Sprintf("/proc/self/fd/%d", namespace.File.Fd()), f.pinPath(), "", unix.MS_BIND, "")
 	if err != nil && !errors.Is(err, unix.EPERM) {

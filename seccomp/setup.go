@@ -3,6 +3,7 @@ package seccomp
 // The calls that libcontainer's init makes between [Load] and its own filter,
 // with those of the Go runtime and libc beneath it. Listing one too many costs
 // nothing: the late filter takes back whatever the early one lets through.
+// Only init's main thread is under it, so a thread's unshare(CLONE_FS) isn't here.
 const (
 	// setupCalls must work with any arguments.
 	setupCalls = `
