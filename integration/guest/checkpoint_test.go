@@ -5,6 +5,7 @@ package guest_test
 import (
 	"testing"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/agentrun/agentrun/tests/rig"
@@ -62,18 +63,21 @@ process: {allow_exec: [/bin, /usr/bin]}
 }
 
 func TestRestoreKeepsTheCgroupMounts(t *testing.T) {
-	// Each mount's point and flags, and the limit that the policy set.
-	const show = `awk '$5 ~ "^/sys/fs/cgroup" { print $5, $6 }' /proc/self/mountinfo | sort
-		cat /sys/fs/cgroup/pids/pids.max 2>/dev/null || cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/pids.max`
+	const show = `awk '$5 ~ "^/sys/fs/cgroup" { print $5, $6 }' /proc/self/mountinfo | sort`
 	for name, place := range map[string]func(*rig.Bundle) *rig.Bundle{
 		"in the host's cgroup namespace": func(b *rig.Bundle) *rig.Bundle { return b.ShareHost(specs.CgroupNamespace) },
 		"in its own":                     func(b *rig.Bundle) *rig.Bundle { return b.Join(specs.CgroupNamespace, "") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := rig.NewRuntime(t).Start(place(newAgent(t).bundle()))
-			before := c.Shell(show).Says("/sys/fs/cgroup ro,", "\n4096").OK()
+			before := c.Shell(show).Says("/sys/fs/cgroup ro,").OK()
 			restore(c, checkpoint(t, c)).OK()
 			c.Shell(show).Prints(before)
+			limit := "/sys/fs/cgroup/pids" + c.Cgroup() + "/pids.max"
+			if cgroups.IsCgroup2UnifiedMode() {
+				limit = "/sys/fs/cgroup" + c.Cgroup() + "/pids.max"
+			}
+			rig.Do(t, "cat", limit).Prints("4096")
 		})
 	}
 }
