@@ -10,7 +10,7 @@ import (
 // to the 90th. Each row has its own scale, which ends at 2.5 times its baseline:
 // a longer bar is cut, and keeps its label.
 func chart(results []result) string {
-	const width, left, scaleWidth, lineHeight, longest = 720, 110, 440.0, 20, 2.5
+	const width, left, scaleWidth, lineHeight, longest = 780, 170, 440.0, 20, 2.5
 	var body strings.Builder
 	y := 6
 	for _, r := range results {
