@@ -5,9 +5,14 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It only ends a hang, so it suits the slowest
-// machine, an emulated one.
-const patience = 3 * time.Minute
+// patience bounds every wait, and only ends a hang. The guest is emulated, and
+// in CI it shares its CPUs with the other suites.
+var patience = func() time.Duration {
+	if inGuest() {
+		return 8 * time.Minute
+	}
+	return 3 * time.Minute
+}()
 
 // Eventually waits for a condition, and ends the test if it never holds.
 func Eventually(t testing.TB, what string, holds func() bool) {
