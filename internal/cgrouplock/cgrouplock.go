@@ -4,9 +4,10 @@ package cgrouplock
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
+
+	"github.com/opencontainers/cgroups"
 )
 
 // Warm returns at once. Before the kernel moves a process to a cgroup, it waits
@@ -16,39 +17,24 @@ import (
 //
 // The start ends as much sooner as the wait begins, so call it before any other
 // goroutine is started.
-func Warm() { go warm(true) }
+func Warm() {
+	go func() {
+		own, _ := cgroups.ParseCgroupFile("/proc/self/cgroup")
+		dir := filepath.Join("/sys/fs/cgroup/pids", own["pids"])
+		if cgroups.IsCgroup2UnifiedMode() {
+			dir = filepath.Join("/sys/fs/cgroup", own[""])
+		}
+		// In a cgroup namespace, that path may lead to some other cgroup.
+		if members, _ := cgroups.GetPids(dir); slices.Contains(members, os.Getpid()) {
+			_ = cgroups.WriteCgroupProc(dir, os.Getpid())
+		}
+	}()
+}
 
 // WarmForExec is [Warm] where an exec needs it. Under cgroup v2 its process is
 // born in the right cgroup, and never moved.
-func WarmForExec() { go warm(false) }
-
-func warm(evenIfUnified bool) {
-	memberships, _ := os.ReadFile("/proc/self/cgroup")
-	procs, unified := procsFile(string(memberships))
-	if unified && !evenIfUnified {
-		return
+func WarmForExec() {
+	if !cgroups.IsCgroup2UnifiedMode() {
+		Warm()
 	}
-	// In a cgroup namespace, that path may lead to some other cgroup.
-	pid := strconv.Itoa(os.Getpid())
-	if members, _ := os.ReadFile(procs); !slices.Contains(strings.Fields(string(members)), pid) {
-		return
-	}
-	if file, err := os.OpenFile(procs, os.O_WRONLY, 0); err == nil {
-		_, _ = file.WriteString(pid)
-		file.Close()
-	}
-}
-
-// procsFile finds a process's cgroup, in the pids hierarchy or else the unified one.
-func procsFile(memberships string) (path string, unified bool) {
-	for line := range strings.Lines(memberships) {
-		_, line, _ = strings.Cut(strings.TrimSuffix(line, "\n"), ":")
-		switch controllers, cgroup, _ := strings.Cut(line, ":"); controllers {
-		case "pids":
-			return "/sys/fs/cgroup/pids" + cgroup + "/cgroup.procs", false
-		case "":
-			path, unified = "/sys/fs/cgroup"+cgroup+"/cgroup.procs", true
-		}
-	}
-	return path, unified
 }
