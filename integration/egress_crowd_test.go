@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/agentrun/agentrun/internal/thread"
 	"github.com/agentrun/agentrun/tests/rig"
 )
@@ -74,11 +76,8 @@ func mountTableOf(t *testing.T, namespacePath string) string {
 	proc, err := os.OpenRoot("/proc")
 	rig.Must(t, err)
 	defer proc.Close()
-	namespace, err := os.Open(namespacePath)
-	rig.Must(t, err)
-	defer namespace.Close()
 	var table []byte
-	rig.Must(t, thread.InMountNamespace(namespace, func() (err error) {
+	rig.Must(t, thread.InNamespace(namespacePath, unix.CLONE_NEWNS, func() (err error) {
 		table, err = proc.ReadFile("thread-self/mountinfo")
 		return err
 	}))

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/pathname"
-	"github.com/agentrun/agentrun/internal/thread"
 )
 
 // Under cgroup v1, a container sees its cgroups as a tmpfs with a bind mount for
@@ -95,12 +94,7 @@ func fillCgroupView(pid int) error {
 	if err != nil {
 		return err
 	}
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	if err != nil {
-		return err
-	}
-	defer namespace.Close()
-	return thread.InMountNamespace(namespace, func() error {
+	return inMountsOf(pid, func() error {
 		view, err := unix.Openat2(unix.AT_FDCWD, cgroupView, &unix.OpenHow{
 			Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
 		})

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentrun/agentrun/internal/reexec"
+	"github.com/agentrun/agentrun/internal/thread"
 )
 
 // joinedNamespace says who else is in a namespace that a spec names by path.
@@ -44,6 +45,11 @@ func namespaceOf(process string, kind specs.LinuxNamespaceType) namespaceID {
 		name = "mnt"
 	}
 	return namespaceAt("/proc/" + process + "/ns/" + name)
+}
+
+// inMountsOf runs work in a process's mount namespace.
+func inMountsOf(pid int, work func() error) error {
+	return thread.InNamespace(fmt.Sprintf("/proc/%d/ns/mnt", pid), unix.CLONE_NEWNS, work)
 }
 
 func (s *Sandbox) namespace(kind specs.LinuxNamespaceType) namespaceID {

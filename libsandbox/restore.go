@@ -125,7 +125,7 @@ func (r *restoration) sealAndContinue() error {
 	if _, err := s.freeze(); err != nil {
 		return err
 	}
-	if err := r.inNamespace("mnt", r.before.RestrictMounts); err != nil {
+	if err := inMountsOf(r.pid, r.before.RestrictMounts); err != nil {
 		return fmt.Errorf("restrict the restored mounts: %w", err)
 	}
 	now, err := s.readConfinement()

@@ -51,29 +51,14 @@ func (r *restoration) intercept(config *configs.Config) error {
 
 func (r *restoration) sealNamespaces() error {
 	if path, owned := namespacePath(r.spec, specs.NetworkNamespace); owned && path == "" {
-		if err := r.inNamespace("net", raiseLoopback); err != nil {
+		if err := thread.InNamespace(fmt.Sprintf("/proc/%d/ns/net", r.pid), unix.CLONE_NEWNET, raiseLoopback); err != nil {
 			return fmt.Errorf("bring up the container's loopback: %w", err)
 		}
 	}
-	if err := r.inNamespace("mnt", r.restrictRoot); err != nil {
+	if err := inMountsOf(r.pid, r.restrictRoot); err != nil {
 		return fmt.Errorf("restrict the container's root: %w", err)
 	}
 	return networkControl{}.seal(r.launch)
-}
-
-func (r *restoration) inNamespace(kind string, work func() error) error {
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", r.pid, kind))
-	if err != nil {
-		return err
-	}
-	defer namespace.Close()
-	return thread.Disposable(func() error {
-		// A thread that shares its root can't join a mount namespace.
-		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(namespace.Fd()), 0)); err != nil {
-			return err
-		}
-		return work()
-	})
 }
 
 // raiseLoopback does what libcontainer does at create, but not at restore.

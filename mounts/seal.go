@@ -33,14 +33,9 @@ func (r *Rules) Seal(spec *specs.Spec, pid int) (*Outcome, error) {
 		return nil, err
 	}
 	defer proc.Close()
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	if err != nil {
-		return nil, err
-	}
-	defer namespace.Close()
 
 	var outcome *Outcome
-	err = thread.InMountNamespace(namespace, func() error {
+	err = thread.InNamespace(fmt.Sprintf("/proc/%d/ns/mnt", pid), unix.CLONE_NEWNS, func() error {
 		unix.Umask(0)
 		files, err := openView("/")
 		if err != nil {

@@ -27,16 +27,22 @@ func Disposable(work func() error) error {
 	return <-done
 }
 
-// InMountNamespace runs work on a disposable thread that has joined a mount
-// namespace, and has its root for a root and a working directory.
-func InMountNamespace(namespace *os.File, work func() error) error {
+// InNamespace runs work on a disposable thread that has joined the namespace at
+// a path, whose kind is a CLONE_NEW flag. In a mount namespace, the thread has
+// that one's root for a root and a working directory.
+func InNamespace(path string, kind int, work func() error) error {
+	namespace, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
 	return Disposable(func() error {
-		// Threads share their root, and setns changes it.
+		// Threads share their root, and setns may change it.
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return os.NewSyscallError("unshare", err)
 		}
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
-			return fmt.Errorf("enter the mount namespace %s: %w", namespace.Name(), err)
+		if err := unix.Setns(int(namespace.Fd()), kind); err != nil {
+			return fmt.Errorf("enter the namespace %s: %w", path, err)
 		}
 		return work()
 	})

@@ -120,12 +120,7 @@ func (s Shelf) ensure() error {
 
 // enter runs work on a thread whose root and working directory are the folder.
 func (s Shelf) enter(work func() error) error {
-	namespace, err := os.Open(s.anchor())
-	if err != nil {
-		return err
-	}
-	defer namespace.Close()
-	return thread.InMountNamespace(namespace, work)
+	return thread.InNamespace(s.anchor(), unix.CLONE_NEWNS, work)
 }
 
 // newNamespace returns a mount namespace that has root as its only mount, so
